@@ -1,0 +1,1 @@
+"""An open platform for mosquito trap networks."""

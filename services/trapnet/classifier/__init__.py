@@ -1,0 +1,1 @@
+"""The classifier service: features in, detections out."""

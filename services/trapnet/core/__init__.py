@@ -1,0 +1,1 @@
+"""Logic and plumbing that the services share."""

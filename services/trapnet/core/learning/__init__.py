@@ -1,0 +1,1 @@
+"""What wingbeat and wing models share: model files, splits, scores and reports."""

@@ -1,0 +1,1 @@
+"""Settings, logs, metrics, keys, and Kafka and Faust plumbing."""

@@ -1,0 +1,1 @@
+"""Taxa, times and the files that programmes keep."""

@@ -1,0 +1,1 @@
+"""Wingbeat signal processing, models, training and simulation."""

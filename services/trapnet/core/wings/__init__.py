@@ -1,0 +1,1 @@
+"""Wing photo preparation, models and training."""

@@ -1,0 +1,1 @@
+"""The feature service: frames in, features out."""

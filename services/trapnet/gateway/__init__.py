@@ -1,0 +1,1 @@
+"""The gateway: takes uploads from traps over gRPC and HTTP."""

@@ -1,0 +1,1 @@
+"""The query service: the gRPC API that people use."""

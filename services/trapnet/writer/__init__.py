@@ -1,0 +1,1 @@
+"""The writer: stores every topic in the database."""
