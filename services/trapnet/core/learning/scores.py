@@ -102,9 +102,9 @@ def score(
     confusion = np.bincount(true * size + called, minlength=size * size).reshape(size, size)
 
     tallies = np.zeros((codes.max() + 1, 3, size), np.float32)
-    np.add.at(tallies, (codes, 0, true), right)
-    np.add.at(tallies, (codes, 1, true), 1)
-    np.add.at(tallies, (codes, 2, called), 1)
+    np.add.at(tallies[:, 0], (codes, true), right)
+    np.add.at(tallies[:, 1], (codes, true), 1)
+    np.add.at(tallies[:, 2], (codes, called), 1)
     total = tallies.sum(axis=0, dtype=np.float64)
     values = _summarise(total)
     lows, highs = np.percentile(_resample(tallies, seed), [2.5, 97.5], axis=0)
