@@ -1,0 +1,72 @@
+"""From a recording as sent to a frame: its strongest 1,024 samples at the analysis rate."""
+
+import numpy as np
+import soxr
+from numpy.typing import NDArray
+
+from trapnet.core.wingbeat.waveforms import Samples
+
+RATE_HZ = 9_603
+FRAME = 1_024
+#: Samples in one step of the envelope: 3.3 ms.
+STEP = 32
+
+Floats = NDArray[np.float32]
+
+_STEPS_IN_FRAME = FRAME // STEP
+_LAG = 4
+
+
+def at_analysis_rate(samples: Samples, sample_rate_hz: int) -> Floats:
+    """Recordings of shape (n, samples), scaled to ±1, less their means, at 9,603 Hz and a frame or longer."""
+    signal = samples.astype(np.float32)
+    signal -= signal.mean(axis=1, keepdims=True)
+    if samples.dtype.kind == "i":
+        signal *= np.float32(1 / 32_768)
+    if sample_rate_hz != RATE_HZ:
+        # The resampler takes the signal to be zero beyond its ends, and would ring at the step.
+        ends = np.linspace(signal[:, 0], signal[:, -1], signal.shape[1], axis=1, dtype=np.float32)
+        resampled = soxr.resample((signal - ends).T, sample_rate_hz, RATE_HZ).T
+        ends = np.linspace(signal[:, 0], signal[:, -1], resampled.shape[1], axis=1, dtype=np.float32)
+        signal = np.ascontiguousarray(resampled + ends)
+    if (missing := FRAME - signal.shape[1]) > 0:
+        signal = np.pad(signal, ((0, 0), (missing // 2, missing - missing // 2)), mode="edge")
+    return signal
+
+
+def wing_energy(signal: Floats) -> Floats:
+    """Power in the wingbeat band for each step of `signal`, in arbitrary units: shape (n, steps).
+
+    A difference over four samples passes 200-2,200 Hz, and taking each step's variance removes what is left of
+    the body's slope.
+    """
+    steps = signal.shape[1] // STEP
+    change = np.empty((len(signal), steps * STEP), np.float32)
+    np.subtract(signal[:, _LAG : steps * STEP], signal[:, : steps * STEP - _LAG], out=change[:, _LAG:])
+    change[:, :_LAG] = change[:, _LAG : 2 * _LAG]
+    blocks = change.reshape(len(signal), steps, STEP)
+    energy: Floats = np.einsum("nsk,nsk->ns", blocks, blocks) - np.einsum("nsk->ns", blocks) ** 2 / STEP
+    return np.maximum(energy / STEP, np.float32(1e-20))
+
+
+def strongest_start(energy: Floats) -> NDArray[np.intp]:
+    """The first sample of the frame that holds most wing energy. A short flight ends up in its middle."""
+    if energy.shape[1] == _STEPS_IN_FRAME:
+        return np.zeros(len(energy), np.intp)
+    windows = np.lib.stride_tricks.sliding_window_view(energy, _STEPS_IN_FRAME, axis=1)
+    taper = np.hanning(_STEPS_IN_FRAME + 2)[1:-1].astype(np.float32)
+    return np.asarray(np.einsum("nwk,k->nw", windows, taper).argmax(axis=1) * STEP)
+
+
+def quietest_start(energy: Floats, length: int = FRAME) -> NDArray[np.intp]:
+    """The first sample of the `length` samples that hold least wing energy."""
+    windows = np.lib.stride_tricks.sliding_window_view(energy, length // STEP, axis=1)
+    return np.asarray(windows.sum(axis=2).argmin(axis=1) * STEP)
+
+
+def cut(signal: Floats, start: NDArray[np.intp], length: int = FRAME) -> Floats:
+    """`length` samples of each row from its `start`, less their mean."""
+    windows = np.lib.stride_tricks.sliding_window_view(signal, length, axis=1)
+    frames: Floats = windows[np.arange(len(signal)), start]
+    frames -= frames.mean(axis=1, keepdims=True)
+    return frames

@@ -1,0 +1,139 @@
+"""The wingbeat's fundamental, found from its harmonics.
+
+The tallest peak is some harmonic of the fundamental: often the second, and a later one when the sensor filters
+out the first. So each of its whole fractions is tried as a comb. A comb gains for every tooth that stands on
+a peak and loses for every tooth that does not, and the best comb's peaks then fix the frequency together.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trapnet.core.wingbeat.frame import FRAME, RATE_HZ, Floats
+from trapnet.core.wingbeat.spectrum import BIN_HZ, BINS, decibels
+
+MIN_F0_HZ = 75.0
+MAX_F0_HZ = 1_500.0
+HARMONICS = 8
+
+_NUMBERS = np.arange(1, HARMONICS + 1, dtype=np.float32)
+_TEETH = 10
+#: Gaps and teeth in turn, as multiples of the fundamental: 0.5, 1, 1.5 ...
+_COMB = np.arange(1, 2 * _TEETH + 2, dtype=np.float32) / 2
+#: A tooth gains what it stands above its gaps beyond this, within the two limits.
+_NOISE_DB, _MOST_LOSS_DB, _MOST_GAIN_DB = 4.5, 4.5, 7.0
+#: Sensors filter out what lies below this, so a tooth missing there loses less.
+_HIGH_PASS_HZ = 300.0
+#: Peaks this far under the tallest are leakage or distortion.
+_RANGE_DB = 45.0
+#: Half the width at half power that the Hann window alone gives a peak, and that the frame's length allows.
+_WINDOW_WIDTH_HZ = 0.72 * BIN_HZ
+_FINEST_WIDTH_HZ = 0.443 * RATE_HZ / FRAME
+
+
+class Comb(NamedTuple):
+    """The best comb of each spectrum. One is always found; `strength` says whether to believe it."""
+
+    f0_hz: Floats
+    #: Half the fundamental peak's width at half height, less the analysis window's own width.
+    uncertainty_hz: Floats
+    #: (n, 8): the level of each harmonic, and how far it stands above the gaps beside it.
+    level_db: Floats
+    contrast_db: Floats
+    #: The contrast that the harmonics have beyond what noise gives, summed.
+    strength: Floats
+
+
+def find_comb(power: Floats) -> Comb:
+    """Find the fundamental in spectra of shape (n, 257)."""
+    level = decibels(power)
+    anchor, height = _anchor(level)
+    np.maximum(level, height[:, None] - np.float32(_RANGE_DB), out=level)
+    return _refine(level, _best_fraction(level, anchor))
+
+
+def at(values: Floats, bins: NDArray[np.intp]) -> Floats:
+    """Each row of `values` at its own `bins`, which may have further axes."""
+    offsets = np.arange(0, values.size, values.shape[1]).reshape(-1, *[1] * (bins.ndim - 1))
+    return values.take(bins + offsets)
+
+
+def nearest(bins: Floats, margin: int = 0) -> NDArray[np.intp]:
+    """The nearest whole bins that lie `margin` or more inside the spectrum."""
+    return np.minimum(np.maximum(bins + np.float32(0.5), margin), BINS - 1 - margin).astype(np.intp)
+
+
+def summit(level: Floats, bins: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
+    """The position, level and curvature of the parabola through each of `bins` and its neighbours."""
+    left, middle, right = at(level, bins - 1), at(level, bins), at(level, bins + 1)
+    curvature = np.maximum(2 * middle - left - right, np.float32(0.05))
+    shift = np.minimum(np.maximum((right - left) / (2 * curvature), -0.6), 0.6)
+    return bins.astype(np.float32) + shift, middle + shift * (right - left) / 4, curvature
+
+
+def _anchor(level: Floats) -> tuple[Floats, Floats]:
+    """The position and level of the tallest true peak. The body's slope and rumble are tall, but not peaks."""
+    first, stop = 5, 200
+
+    def shifted(by: int) -> Floats:
+        return level[:, first + by : stop + by]
+
+    sides = np.maximum(np.minimum(shifted(-3), shifted(-5)), np.minimum(shifted(3), shifted(5)))
+    merit = np.minimum(shifted(0) - sides, np.float32(10))
+    merit *= 3
+    merit += shifted(0)
+    merit += np.minimum(np.arange(first, stop, dtype=np.float32) - 16, 0)
+    bins = merit.argmax(axis=1) + first
+    bins += at(level, bins[:, None] + np.arange(-1, 2)).argmax(axis=1) - 1
+    return summit(level, bins)[:2]
+
+
+def _contrast(level: Floats, positions: Floats) -> Floats:
+    """How far each tooth stands above its gaps. `positions` holds gaps and teeth in turn on its second axis."""
+    heights = at(level, nearest(positions))
+    below, above = heights[:, :-1:2], heights[:, 2::2]
+    # Leaning to the higher gap keeps a slope, or the flank of another peak, from passing as a peak.
+    contrast: Floats = heights[:, 1::2] - (below + above + 2 * np.maximum(below, above)) / 4
+    # The first gap may lie on the body's slope.
+    contrast[:, 0] = np.maximum(contrast[:, 0], heights[:, 1] - np.maximum(above[:, 0], below[:, 0] - 6))
+    return contrast
+
+
+def _best_fraction(level: Floats, anchor: Floats) -> Floats:
+    """The fundamental, in bins, whose comb fits best among the fractions of `anchor`."""
+    fractions = anchor[:, None] / _NUMBERS
+    positions = _COMB[:, None] * fractions[:, None, :]
+    gain = np.minimum(_contrast(level, positions) - np.float32(_NOISE_DB), np.float32(_MOST_GAIN_DB))
+    filtered = positions[:, 1::2] < _HIGH_PASS_HZ / BIN_HZ
+    np.maximum(gain, np.where(filtered, np.float32(-_MOST_LOSS_DB / 2), np.float32(-_MOST_LOSS_DB)), out=gain)
+    # Harmonics fade, so a comb may end at any tooth from the anchor on.
+    total = np.zeros_like(fractions)
+    best = np.full_like(fractions, -np.inf)
+    for tooth in range(_TEETH):
+        total += gain[:, tooth]
+        np.maximum(best[:, : tooth + 1], total[:, : tooth + 1], out=best[:, : tooth + 1])
+    best[(fractions < MIN_F0_HZ / BIN_HZ) | (fractions > MAX_F0_HZ / BIN_HZ)] = -np.inf
+    return at(fractions, best.argmax(axis=1))
+
+
+def _refine(level: Floats, rough: Floats) -> Comb:
+    expected = rough[:, None] * _NUMBERS
+    bins = nearest(expected, 2)
+    bins += np.sign(at(level, bins + 1) - at(level, bins - 1)).astype(np.intp) * (
+        np.maximum(at(level, bins + 1), at(level, bins - 1)) > at(level, bins)
+    )
+    position, height, curvature = summit(level, bins)
+    contrast = _contrast(level, rough[:, None] * _COMB[: 2 * HARMONICS + 1])
+    contrast[expected > BINS - 3] = 0
+    clear = np.maximum(contrast - np.float32(_NOISE_DB), 0)
+
+    # Least squares, trusting a peak by its power and by how clearly it is one.
+    power = np.exp((height - height.max(axis=1, keepdims=True)) * np.float32(np.log(10) / 10))
+    weight = power * (np.minimum(clear, 6) + np.float32(1e-3)) * _NUMBERS * (expected <= BINS - 3)
+    f0_hz = (weight * position).sum(axis=1) / (weight * _NUMBERS).sum(axis=1) * np.float32(BIN_HZ)
+
+    lowest_clear = (np.minimum(clear, 6) - np.float32(0.01) * _NUMBERS).argmax(axis=1)
+    width_squared = np.float32(2 * 3.01 * BIN_HZ**2) / at(curvature, lowest_clear)
+    uncertainty_hz = np.sqrt(np.maximum(width_squared - _WINDOW_WIDTH_HZ**2, _FINEST_WIDTH_HZ**2))
+    return Comb(f0_hz, np.minimum(uncertainty_hz, f0_hz / 4), height, contrast, clear.sum(axis=1))

@@ -1,0 +1,98 @@
+"""The PSD, mel spectrogram and MFCC of a frame, all from one short-time Fourier transform."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.fft import rfft
+
+from trapnet.core.wingbeat.frame import FRAME, RATE_HZ, Floats
+
+SEGMENT = 512
+HOP = 64
+SEGMENTS = (FRAME - SEGMENT) // HOP + 1
+BINS = SEGMENT // 2 + 1
+BIN_HZ = RATE_HZ / SEGMENT
+MEL_BANDS = 16
+
+#: Frames transformed together, so that their segments stay in the processor's cache.
+_BLOCK = 16
+_WINDOW = np.hanning(SEGMENT + 1)[:-1].astype(np.float32)
+#: From squared magnitudes to one-sided power per Hz.
+_DENSITY = np.float32(2 / (RATE_HZ * np.sum(_WINDOW.astype(float) ** 2)))
+
+
+class Spectra(NamedTuple):
+    """Per frame. The spectrogram and MFCC hold the first segment's 16 values, then the second's, and so on."""
+
+    #: (n, 257) dB/Hz, as `scipy.signal.welch(frame, 9603, nperseg=512)`.
+    psd_db: Floats
+    #: (n, 144) dB, as librosa's `melspectrogram` and `power_to_db`, uncentred and with no `top_db`.
+    spectrogram: Floats
+    #: (n, 144), as librosa's `mfcc` of that spectrogram.
+    mfcc: Floats
+    #: (n, 257) power per Hz, averaged over all nine segments: steadier than Welch's three, for finding peaks.
+    power: Floats
+
+
+def decibels(power: Floats, floor: float = 1e-20) -> Floats:
+    # NumPy's natural logarithm uses vector instructions on more processors than its log10.
+    level: Floats = np.log(np.maximum(power, np.float32(floor)))
+    level *= np.float32(10 / np.log(10))
+    return level
+
+
+def spectra(frames: Floats) -> Spectra:
+    """Transform frames of shape (n, 1024) that have had their means removed."""
+    count = len(frames)
+    sums = np.empty((count, 2, BINS), np.float32)
+    mel = np.empty((count, SEGMENTS, MEL_BANDS), np.float32)
+    lowest = np.empty((count, 3, 2), np.complex64)
+    segments = np.lib.stride_tricks.sliding_window_view(frames, SEGMENT, axis=1)[:, ::HOP]
+    for start in range(0, count, _BLOCK):
+        block = slice(start, start + _BLOCK)
+        transform = rfft(segments[block] * _WINDOW)
+        lowest[block] = transform[:, ::4, :2]
+        power = np.abs(transform)
+        power *= power
+        # Stacked products are taken frame by frame, so their rounding does not depend on the batch.
+        np.matmul(power, _MEL_FILTERS, out=mel[block])
+        np.matmul(_AVERAGES, power, out=sums[block])
+
+    # Welch's method removes each segment's own mean, which under a Hann window changes only two bins.
+    quarters = np.einsum("nqk->nq", frames.reshape(count, 4, SEGMENT // 2))
+    lowest -= (quarters[:, :-1] + quarters[:, 1:])[:, :, None] * np.array([0.5, -0.25], np.float32)
+    welch = sums[:, 0]
+    welch[:, :2] = (np.abs(lowest) ** 2).sum(axis=1) * (_DENSITY / 3)
+    welch[:, :: BINS - 1] /= 2
+    mel_db = decibels(mel, 1e-10)
+    flat = (count, SEGMENTS * MEL_BANDS)
+    return Spectra(decibels(welch), mel_db.reshape(flat), (mel_db @ _COSINES).reshape(flat), sums[:, 1])
+
+
+def segment_power(segments: Floats) -> Floats:
+    """Power per Hz of single segments, of shape (n, 512)."""
+    return np.asarray(np.abs(rfft(segments * _WINDOW)) ** 2 * _DENSITY)
+
+
+def _mel_filters() -> Floats:
+    """Slaney's triangles, of equal area: evenly spaced below 1 kHz, and in equal ratios above."""
+    mels_per_e = 27 / np.log(6.4)
+    mels = np.linspace(0, 15 + mels_per_e * np.log(RATE_HZ / 2000), MEL_BANDS + 2)
+    edges_hz = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp((mels - 15) / mels_per_e))
+    corners = np.lib.stride_tricks.sliding_window_view(edges_hz, 3)
+    triangles = [np.interp(np.arange(BINS) * BIN_HZ, hz, [0, 2 / (hz[2] - hz[0]), 0]) for hz in corners]
+    return np.stack(triangles, axis=1).astype(np.float32)
+
+
+def _cosines() -> Floats:
+    """The orthonormal DCT-II."""
+    band = np.arange(MEL_BANDS)
+    basis = np.cos(np.pi / MEL_BANDS * np.outer(band + 0.5, band))
+    return np.asarray(basis / np.linalg.norm(basis, axis=0), np.float32)
+
+
+_MEL_FILTERS = _mel_filters()
+_COSINES = _cosines()
+_AVERAGES = (
+    np.stack([(np.arange(SEGMENTS) % 4 == 0) / 3, np.full(SEGMENTS, 1 / SEGMENTS)]) * _DENSITY
+).astype(np.float32)

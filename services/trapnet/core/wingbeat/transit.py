@@ -1,0 +1,155 @@
+"""Cuts a continuous signal into flights."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy.fft import next_fast_len, rfft
+
+from trapnet.core.errors import BadInput
+from trapnet.core.wingbeat.audio import Recording, open_audio, read_span, sample_type
+from trapnet.core.wingbeat.features import extract
+from trapnet.core.wingbeat.frame import Floats
+from trapnet.core.wingbeat.quality import NOT_AN_INSECT
+from trapnet.core.wingbeat.screening import MAX_FLIGHT_S, faults, rate_fault, sample_faults
+from trapnet.core.wingbeat.waveforms import Samples, Waveforms
+
+#: An upload should hold this much signal on each side of the span that it owns.
+OVERLAP_S = 3.0
+PIECE_BYTES = 3_000_000
+
+_HOP_S = 0.0125
+_BAND_HZ = (140.0, 3_600.0)
+#: The background is judged from cells of this many hops (0.2 s), this many to each side (2 s).
+_CELL, _REACH = 16, 10
+#: A transit reaches the first multiple of the background's power, and lasts while it is above the second.
+_PEAK, _EDGE = 2.2, 1.6
+#: A lull of fewer hops than this does not end a transit.
+_LULL = 4
+#: A cut keeps this much signal before and after the transit, from which its background is measured.
+_BEFORE_S, _AFTER_S = 0.01, 0.06
+#: A cut ends a whole number of these from its peak, so that a small change in its edges changes nothing.
+_GRAIN_S = 0.04
+
+
+@dataclass(frozen=True)
+class Transits:
+    """Unchanged slices of a recording, and when each starts."""
+
+    waveforms: Waveforms
+    start_s: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Part of a long file. `start_s` is its place in the file; the span that it owns is relative to that."""
+
+    recording: Recording
+    start_s: float
+    own_from_s: float
+    own_to_s: float
+
+
+def cut_flights(recording: Recording, *, own_from_s: float = 0, own_to_s: float | None = None) -> Transits:
+    """The transits whose peaks lie from `own_from_s` up to, but not at, `own_to_s`.
+
+    Steady sound is background, and a burst with no wingbeat is not a transit. Raises `BadInput` for a rate out
+    of range, and for samples that are not finite or far beyond full scale.
+    """
+    samples, rate_hz = recording.samples, recording.sample_rate_hz
+    if fault := rate_fault(rate_hz) or (
+        len(samples) and sample_faults(samples[None], allow_silence=True).get(0)
+    ):
+        raise BadInput(fault)
+    hop = _hop(rate_hz)
+    excess = _excess(samples, rate_hz) if len(samples) >= 2 * hop else np.zeros(0, np.float32)
+    bursts = _bursts(excess)
+    # The window of hop i is centred on sample (i + 1) × hop.
+    edges = (bursts + 0.5) * hop
+    fences = [0, *((edges[:-1, 1] + edges[1:, 0]) // 2).astype(int).tolist(), len(samples)]
+    owned = range(
+        round(own_from_s * rate_hz), len(samples) if own_to_s is None else round(own_to_s * rate_hz)
+    )
+    grain, reach = round(_GRAIN_S * rate_hz), int(MAX_FLIGHT_S * rate_hz / 2)
+
+    spans = []
+    for index, (first, last) in enumerate(edges.astype(int).tolist()):
+        peak = first + _peak(samples[first:last], rate_hz)
+        if peak in owned:
+            before = min(-int((first - _BEFORE_S * rate_hz - peak) // grain) * grain, reach)
+            after = min(-int((peak - last - _AFTER_S * rate_hz) // grain) * grain, reach)
+            spans.append((max(peak - before, fences[index]), min(peak + after, fences[index + 1])))
+
+    cuts = Waveforms.of([samples[start:stop] for start, stop in spans], rate_hz)
+    kept = np.delete(np.arange(len(cuts)), list(faults(cuts)))
+    if len(kept):
+        kept = kept[extract(cuts.take(kept))["quality"] & NOT_AN_INSECT.value == 0]
+    return Transits(cuts.take(kept), np.array([start for start, _ in spans], float)[kept] / rate_hz)
+
+
+def pieces(path: Path) -> Iterator[Piece]:
+    """Read a file of any length as overlapping pieces, whose owned spans cover it exactly once."""
+    with open_audio(path) as file:
+        rate_hz, total = file.samplerate, file.frames
+        # Pieces start on the edges of cells, so that each sees the same background as the whole file would.
+        cell = _CELL * _hop(rate_hz)
+        overlap = -int(-OVERLAP_S * rate_hz // cell) * cell
+        room = PIECE_BYTES // sample_type(file).itemsize
+        stride = total if total <= room else max((room - 2 * overlap) // cell * cell, 2 * overlap)
+        for own_from in range(0, total, stride):
+            own_to = min(own_from + stride, total)
+            start = max(own_from - overlap, 0)
+            file.seek(start)
+            recording = read_span(file, min(own_to + overlap, total) - start)
+            yield Piece(recording, start / rate_hz, (own_from - start) / rate_hz, (own_to - start) / rate_hz)
+
+
+def _hop(rate_hz: int) -> int:
+    return int(next_fast_len(round(_HOP_S * rate_hz), real=True))
+
+
+def _excess(samples: Samples, rate_hz: int) -> Floats:
+    """For each hop, the power over the background's, averaged across frequencies. Noise and hum give about 1."""
+    hop = _hop(rate_hz)
+    windows = sliding_window_view(samples, 2 * hop)[::hop]
+    taper = np.hanning(2 * hop + 1)[:-1].astype(np.float32)
+    band = slice(*(min(round(hz * 2 * hop / rate_hz), round(0.9 * hop)) for hz in _BAND_HZ))
+    step = max(2**16 // hop, 1)
+    power = np.concatenate(
+        [np.abs(rfft(windows[at : at + step] * taper)[:, band]) for at in range(0, len(windows), step)]
+    )
+    power *= power
+
+    starts = np.arange(0, max(len(power) - _CELL, 0) + 1, _CELL)
+    sizes = np.diff(starts, append=len(power))
+    cells = np.add.reduceat(power, starts) / sizes[:, None].astype(np.float32)
+    around = sliding_window_view(
+        np.pad(cells, ((_REACH, _REACH), (0, 0)), mode="reflect"), 2 * _REACH + 1, axis=0
+    )
+    # The lower quartile ignores transits. For noise it is 0.82 of the mean.
+    background = np.sort(around, axis=2)[:, :, _REACH // 2] / np.float32(0.82)
+    # Digital silence has no background, so the rounding of 16-bit samples stands in for it.
+    rounding = (1 if samples.dtype.kind == "i" else 2.0**-48) * hop / 16
+    power /= np.repeat(np.maximum(background, np.float32(rounding)), sizes, axis=0)
+    return np.convolve(power.mean(axis=1), np.array([0.25, 0.5, 0.25], np.float32))[1:-1]
+
+
+def _bursts(excess: Floats) -> NDArray[np.intp]:
+    """The first hop of each burst, and the hop after its last: shape (bursts, 2)."""
+    changes = np.flatnonzero(np.diff(excess > _EDGE, prepend=False, append=False))
+    if not len(changes):
+        return changes.reshape(0, 2)
+    lulls = changes[1:-1].reshape(-1, 2)
+    bursts = np.r_[changes[0], lulls[lulls[:, 1] - lulls[:, 0] >= _LULL].ravel(), changes[-1]].reshape(-1, 2)
+    return np.asarray(bursts[np.maximum.reduceat(excess, bursts[:, 0]) > _PEAK])
+
+
+def _peak(samples: Samples, rate_hz: int) -> int:
+    """The sample at which the wings are strongest. It does not depend on where the upload began."""
+    lag, width = max(rate_hz // 2_400, 1), min(rate_hz // 100, len(samples) // 2)
+    change = samples[lag:].astype(float) - samples[:-lag]
+    energy = np.cumsum(change * change)
+    return int((energy[width:] - energy[:-width]).argmax()) + width // 2
