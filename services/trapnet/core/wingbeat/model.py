@@ -55,6 +55,11 @@ class Model:
         self._ladder = Ladder(self.info.classes, self.info.certainty)
         self._probe()
 
+    @property
+    def needs_temperature(self) -> bool:
+        """Whether a temperature makes a difference to its answers."""
+        return "temperature_c" in self._inputs
+
     def answer(self, features: Features, temperature_c: Floats) -> Answers:
         """Answer for each flight. A temperature is NaN when it is missing."""
         probabilities, novel = self._run(features, temperature_c)

@@ -14,7 +14,7 @@ def faults(waveforms: Waveforms) -> dict[int, str]:
     """Why each recording that must be refused is refused, by row."""
     found: dict[int, str] = {}
     for rows, samples, rate_hz in waveforms.blocks():
-        if fault := _size_fault(samples.shape[1], rate_hz):
+        if fault := size_fault(samples.shape[1], rate_hz):
             found.update(dict.fromkeys(rows.tolist(), fault))
         else:
             found.update({int(rows[row]): fault for row, fault in sample_faults(samples).items()})
@@ -40,7 +40,8 @@ def sample_faults(samples: Samples, *, allow_silence: bool = False) -> dict[int,
     return {row: fault for failed, fault in checks for row in np.flatnonzero(failed).tolist()}
 
 
-def _size_fault(count: int, rate_hz: int) -> str | None:
+def size_fault(count: int, rate_hz: int) -> str | None:
+    """Why `count` samples at `rate_hz` cannot be one flight, if they cannot."""
     if not count:
         return "the recording is empty: it has no samples"
     if fault := rate_fault(rate_hz):
