@@ -1,19 +1,21 @@
 """Everything that is measured of a flight, for a whole batch at once."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trapnet.core.wingbeat import frame, outline
-from trapnet.core.wingbeat.fundamental import find_comb
+from trapnet.core.wingbeat import flags, frame, outline
+from trapnet.core.wingbeat.frame import FRAME, RATE_HZ, STEP, Floats
+from trapnet.core.wingbeat.fundamental import Comb, find_comb
 from trapnet.core.wingbeat.quality import Quality
-from trapnet.core.wingbeat.spectrum import spectra
+from trapnet.core.wingbeat.spectrum import BIN_HZ, BINS, STEP_WEIGHTS, decibels, spectra
 from trapnet.core.wingbeat.waveforms import Waveforms
 
 #: Raised whenever a feature's meaning changes, since a model is only valid for the features it learnt from.
 FEATURE_VERSION = 1
 
+#: One value a flight. NaN when the recording holds no insect.
 MEASURES = (
     "f0_hz",
     "f0_uncertainty_hz",
@@ -27,39 +29,149 @@ MEASURES = (
 
 Features = dict[str, NDArray[Any]]
 
+#: Flights analysed together. More would only spill out of the processor's cache.
+_CHUNK = 256
 
-def extract(waveforms: Waveforms) -> Features:
-    """The features of recordings that passed `screening.faults`."""
+
+class _Block(NamedTuple):
+    """Whole recordings of one length, at the analysis rate."""
+
+    rows: NDArray[np.intp]
+    signal: Floats
+    energy: Floats
+
+
+def extract(waveforms: Waveforms, *, quietest: bool = False) -> Features:
+    """The features of recordings that passed `screening.faults`. None depends on the rest of the batch.
+
+    Spectra come from each recording's strongest frame; duration and the body-to-wing ratio from all of it.
+    With `quietest`, everything comes from the quietest frame instead: a control that should hold no insect.
+
+    >>> from trapnet.core.wingbeat.simulator import simulate_flights
+    >>> flights = simulate_flights(2, np.random.default_rng(0), f0_hz=[400, 600])
+    >>> extract(flights.waveforms)["f0_hz"].round(-1).tolist()
+    [400.0, 600.0]
+    """
+    if len(waveforms) <= _CHUNK:
+        return _extract(waveforms, quietest)
+    return join([_extract(part, quietest) for part in _chunks(waveforms)])
+
+
+def join(parts: list[Features]) -> Features:
+    """The flights of several batches, in order."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _chunks(waveforms: Waveforms) -> list[Waveforms]:
+    offsets = np.r_[0, np.cumsum(waveforms.sizes)]
+    return [
+        Waveforms(
+            waveforms.data[offsets[at] : offsets[min(at + _CHUNK, len(waveforms))]],
+            waveforms.sample_count[at : at + _CHUNK],
+            waveforms.sample_rate_hz[at : at + _CHUNK],
+            waveforms.sample_bytes[at : at + _CHUNK],
+        )
+        for at in range(0, len(waveforms), _CHUNK)
+    ]
+
+
+def _extract(waveforms: Waveforms, quietest: bool) -> Features:
     count = len(waveforms)
-    frames = np.empty((count, frame.FRAME), np.float32)
+    clipped = np.zeros(count, bool)
     blocks = []
     for rows, samples, rate_hz in waveforms.blocks():
+        clipped[rows] = flags.clipped(samples)
         signal = frame.at_analysis_rate(samples, rate_hz)
-        energy = frame.wing_energy(signal)
-        frames[rows] = frame.cut(signal, frame.strongest_start(energy))
-        blocks.append((rows, signal, energy))
+        if quietest:
+            signal, _ = frame.quietest(signal, frame.wing_energy(signal))
+        blocks.append(_Block(rows, signal, frame.wing_energy(signal)))
+    frames, energy = _strongest(blocks, count)
     found = spectra(frames)
-    comb = find_comb(found.power)
-    measures = {name: np.zeros(count, np.float32) for name in MEASURES}
-    measures |= {"f0_hz": comb.f0_hz, "f0_uncertainty_hz": comb.uncertainty_hz}
-    measures["f0_power_db"] = comb.level_db[:, 0].copy()
-    measures["snr_db"] = comb.contrast_db.max(axis=1)
-    for number in (2, 3):
-        measures[f"harmonic{number}_ratio"] = 10 ** (
-            (comb.level_db[:, number - 1] - comb.level_db[:, 0]) / 20
-        )
-    for rows, signal, energy in blocks:
-        envelope = outline.smoothed(energy)
-        measures["duration_s"][rows] = outline.duration_s(envelope, envelope.min(axis=1))
-        measures["body_wing_ratio"][rows] = outline.body_wing_ratio(signal, comb.f0_hz[rows])
-    none = comb.strength < 10
+
+    # The paper's features stay as they are. The fundamental is sought without strikes and background hum.
+    power = found.power
+    gain = flags.strike_gain(energy)
+    struck = gain.min(axis=1) < 1
+    if struck.any():
+        power[struck] = spectra(frames[struck] * np.repeat(gain[struck], STEP, axis=1)).power
+        energy = energy * gain * gain
+    humming = _remove_hum(power, blocks)
+
+    comb = find_comb(power)
+    periodic = flags.periodicity(power, comb.f0_hz)
+    silent = flags.no_wingbeat(comb, periodic, energy)
+    hum = flags.hum(power, comb.f0_hz, periodic, energy) | (humming & silent)
+    insect = ~(hum | silent)
+    quality = (
+        Quality.TWO_INSECTS.value * (flags.two_insects(comb) & insect & ~humming)
+        | Quality.WALL_STRIKE.value * (struck & insect)
+        | Quality.CLIPPED.value * clipped
+        | Quality.HUM.value * hum
+        | Quality.NO_WINGBEAT.value * (silent & ~hum)
+    )
+    measures = _measures(blocks, energy, power, comb)
     for values in measures.values():
-        values[none] = np.nan
-    quality = (none * Quality.NO_WINGBEAT.value).astype(np.uint8)
+        values[~insect] = np.nan
     return {
         "psd_db": found.psd_db,
         "spectrogram": found.spectrogram,
         "mfcc": found.mfcc,
         **measures,
-        "quality": quality,
+        "quality": quality.astype(np.uint8),
+    }
+
+
+def _strongest(blocks: list[_Block], count: int) -> tuple[Floats, Floats]:
+    """Each recording's strongest frame, and that frame's wing energy."""
+    if len(blocks) == 1:
+        return frame.strongest(blocks[0].signal, blocks[0].energy)
+    frames, energy = np.empty((count, FRAME), np.float32), np.empty((count, FRAME // STEP), np.float32)
+    for block in blocks:
+        frames[block.rows], energy[block.rows] = frame.strongest(block.signal, block.energy)
+    return frames, energy
+
+
+def _remove_hum(power: Floats, blocks: list[_Block]) -> flags.Mask:
+    """Where a recording's quietest frame is hum, flatten that hum's lines in `power`. Says where it was."""
+    humming = np.zeros(len(power), bool)
+    long = [block for block in blocks if block.signal.shape[1] >= 1.25 * FRAME]
+    if not long:
+        return humming
+    rows = np.concatenate([block.rows for block in long])
+    frames, energy = map(np.concatenate, zip(*(frame.quietest(b.signal, b.energy) for b in long), strict=True))
+    background = spectra(frames).power
+    f0_hz = find_comb(background).f0_hz
+    hums = flags.hum(background, f0_hz, flags.periodicity(background, f0_hz), energy)
+    rows, background = rows[hums], background[hums]
+    usual = np.median(background[:, : BINS // 2], axis=1, keepdims=True)
+    power[rows] = np.maximum(power[rows] - 2 * background, np.minimum(power[rows], usual))
+    humming[rows] = True
+    return humming
+
+
+def _measures(blocks: list[_Block], energy: Floats, power: Floats, comb: Comb) -> dict[str, Floats]:
+    noise_density = np.exp(comb.noise_db * np.float32(np.log(10) / 10))
+    noise_power = noise_density * np.float32(RATE_HZ / 2)
+    flying = outline.in_flight(energy, noise_power)
+    duration_s, body_wing_ratio = np.empty((2, len(power)), np.float32)
+    for rows, signal, whole in blocks:
+        steps = flying[rows] if whole.shape[1] == energy.shape[1] else outline.in_flight(whole, noise_power[rows])
+        duration_s[rows] = steps.sum(axis=1) * (STEP / RATE_HZ)
+        body_wing_ratio[rows] = outline.body_wing_ratio(signal, comb.f0_hz[rows])
+
+    above_body = np.arange(BINS, dtype=np.float32) > comb.f0_hz[:, None] / np.float32(2 * BIN_HZ)
+    wing_power = np.einsum("nk,nk->n", power, above_body) * np.float32(BIN_HZ) - noise_power
+    # The spectrum averages over the frame, weighting its middle most. The flight's own power is wanted.
+    share = np.einsum("ns,s->n", energy * flying, STEP_WEIGHTS) / np.einsum("ns,ns->n", energy, flying)
+    ratios = np.exp((comb.harmonics_db[:, 1:3] - comb.harmonics_db[:, :1]) * np.float32(np.log(10) / 20))
+    return {
+        "f0_hz": comb.f0_hz,
+        "f0_uncertainty_hz": comb.uncertainty_hz,
+        "f0_power_db": comb.harmonics_db[:, 0].copy(),
+        "snr_db": decibels(wing_power / (share * flying.sum(axis=1, dtype=np.float32) * noise_power), 0.01),
+        "duration_s": duration_s,
+        "body_wing_ratio": body_wing_ratio,
+        "harmonic2_ratio": ratios[:, 0].copy(),
+        "harmonic3_ratio": ratios[:, 1].copy(),
+        "harmonics_db": comb.harmonics_db,
     }

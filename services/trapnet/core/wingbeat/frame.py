@@ -2,6 +2,7 @@
 
 import numpy as np
 import soxr
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from trapnet.core.wingbeat.waveforms import Samples
@@ -15,6 +16,7 @@ Floats = NDArray[np.float32]
 
 _STEPS_IN_FRAME = FRAME // STEP
 _LAG = 4
+_TAPER = np.hanning(_STEPS_IN_FRAME + 2)[1:-1].astype(np.float32)
 
 
 def at_analysis_rate(samples: Samples, sample_rate_hz: int) -> Floats:
@@ -31,6 +33,7 @@ def at_analysis_rate(samples: Samples, sample_rate_hz: int) -> Floats:
         signal = np.ascontiguousarray(resampled + ends)
     if (missing := FRAME - signal.shape[1]) > 0:
         signal = np.pad(signal, ((0, 0), (missing // 2, missing - missing // 2)), mode="edge")
+        signal -= signal.mean(axis=1, keepdims=True)
     return signal
 
 
@@ -49,24 +52,22 @@ def wing_energy(signal: Floats) -> Floats:
     return np.maximum(energy / STEP, np.float32(1e-20))
 
 
-def strongest_start(energy: Floats) -> NDArray[np.intp]:
-    """The first sample of the frame that holds most wing energy. A short flight ends up in its middle."""
-    if energy.shape[1] == _STEPS_IN_FRAME:
-        return np.zeros(len(energy), np.intp)
-    windows = np.lib.stride_tricks.sliding_window_view(energy, _STEPS_IN_FRAME, axis=1)
-    taper = np.hanning(_STEPS_IN_FRAME + 2)[1:-1].astype(np.float32)
-    return np.asarray(np.einsum("nwk,k->nw", windows, taper).argmax(axis=1) * STEP)
+def strongest(signal: Floats, energy: Floats) -> tuple[Floats, Floats]:
+    """The frame that holds most wing energy, and its energy. A short flight ends up in its middle."""
+    if signal.shape[1] == FRAME:
+        return signal, energy
+    windows = sliding_window_view(energy, _STEPS_IN_FRAME, axis=1)
+    return _cut(signal, energy, np.einsum("nwk,k->nw", windows, _TAPER).argmax(axis=1))
 
 
-def quietest_start(energy: Floats, length: int = FRAME) -> NDArray[np.intp]:
-    """The first sample of the `length` samples that hold least wing energy."""
-    windows = np.lib.stride_tricks.sliding_window_view(energy, length // STEP, axis=1)
-    return np.asarray(windows.sum(axis=2).argmin(axis=1) * STEP)
+def quietest(signal: Floats, energy: Floats) -> tuple[Floats, Floats]:
+    """The frame that holds least wing energy, and its energy."""
+    windows = sliding_window_view(energy, _STEPS_IN_FRAME, axis=1)
+    return _cut(signal, energy, np.einsum("nwk->nw", windows).argmin(axis=1))
 
 
-def cut(signal: Floats, start: NDArray[np.intp], length: int = FRAME) -> Floats:
-    """`length` samples of each row from its `start`, less their mean."""
-    windows = np.lib.stride_tricks.sliding_window_view(signal, length, axis=1)
-    frames: Floats = windows[np.arange(len(signal)), start]
+def _cut(signal: Floats, energy: Floats, step: NDArray[np.intp]) -> tuple[Floats, Floats]:
+    rows = np.arange(len(signal))
+    frames = sliding_window_view(signal, FRAME, axis=1)[rows, step * STEP]
     frames -= frames.mean(axis=1, keepdims=True)
-    return frames
+    return frames, sliding_window_view(energy, _STEPS_IN_FRAME, axis=1)[rows, step]

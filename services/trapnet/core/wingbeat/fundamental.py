@@ -22,9 +22,13 @@ _TEETH = 10
 #: Gaps and teeth in turn, as multiples of the fundamental: 0.5, 1, 1.5 ...
 _COMB = np.arange(1, 2 * _TEETH + 2, dtype=np.float32) / 2
 #: A tooth gains what it stands above its gaps beyond this, within the two limits.
-_NOISE_DB, _MOST_LOSS_DB, _MOST_GAIN_DB = 4.5, 4.5, 7.0
+_CHANCE_DB, _MOST_LOSS_DB, _MOST_GAIN_DB = 4.5, 4.5, 7.0
 #: Sensors filter out what lies below this, so a tooth missing there loses less.
 _HIGH_PASS_HZ = 300.0
+#: A lower fundamental must gain this much more than the tallest peak's own comb.
+_FRACTION_COST_DB = np.array([0, 1, 2, 3, 3, 3, 3, 3], np.float32)
+#: The noise is judged from a low quantile of these bins, which for white noise lies this far under the mean.
+_NOISE_BINS, _NOISE_RANK, _NOISE_BIAS_DB = slice(8, 200, 3), 20, 1.6
 #: Peaks this far under the tallest are leakage or distortion.
 _RANGE_DB = 45.0
 #: Half the width at half power that the Hann window alone gives a peak, and that the frame's length allows.
@@ -33,24 +37,28 @@ _FINEST_WIDTH_HZ = 0.443 * RATE_HZ / FRAME
 
 
 class Comb(NamedTuple):
-    """The best comb of each spectrum. One is always found; `strength` says whether to believe it."""
+    """The best comb of each spectrum. One is always found; `flags` decides whether to believe it."""
 
     f0_hz: Floats
     #: Half the fundamental peak's width at half height, less the analysis window's own width.
     uncertainty_hz: Floats
-    #: (n, 8): the level of each harmonic, and how far it stands above the gaps beside it.
+    #: (n, 8): the level of each harmonic, or of the noise where it is lost.
+    harmonics_db: Floats
+    #: How far the harmonics stand above the gaps beside them, beyond what noise gives, summed.
+    strength_db: Floats
+    #: The level of the noise, and (n, 257) the spectrum with what lies under the noise raised to it.
+    noise_db: Floats
     level_db: Floats
-    contrast_db: Floats
-    #: The contrast that the harmonics have beyond what noise gives, summed.
-    strength: Floats
 
 
 def find_comb(power: Floats) -> Comb:
     """Find the fundamental in spectra of shape (n, 257)."""
     level = decibels(power)
     anchor, height = _anchor(level)
-    np.maximum(level, height[:, None] - np.float32(_RANGE_DB), out=level)
-    return _refine(level, _best_fraction(level, anchor))
+    noise_db = np.sort(level[:, _NOISE_BINS], axis=1)[:, _NOISE_RANK] + np.float32(_NOISE_BIAS_DB)
+    # A dip in the noise would otherwise make its neighbour look like a peak.
+    np.maximum(level, np.maximum(height - np.float32(_RANGE_DB), noise_db)[:, None], out=level)
+    return Comb(*_refine(level, _best_fraction(level, anchor)), noise_db, level)
 
 
 def at(values: Floats, bins: NDArray[np.intp]) -> Floats:
@@ -64,9 +72,14 @@ def nearest(bins: Floats, margin: int = 0) -> NDArray[np.intp]:
     return np.minimum(np.maximum(bins + np.float32(0.5), margin), BINS - 1 - margin).astype(np.intp)
 
 
-def summit(level: Floats, bins: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
-    """The position, level and curvature of the parabola through each of `bins` and its neighbours."""
-    left, middle, right = at(level, bins - 1), at(level, bins), at(level, bins + 1)
+def _summit(level: Floats, bins: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
+    """The position, level and curvature of the peak within one bin of each of `bins`, by a parabola."""
+    places = bins + np.arange(0, level.size, BINS).reshape(-1, *[1] * (bins.ndim - 1))
+    flat = level.ravel()
+    left, middle, right = flat[places - 1], flat[places], flat[places + 1]
+    step = np.where(right > left, 1, -1) * (np.maximum(left, right) > middle)
+    bins, places = bins + step, places + step
+    left, middle, right = flat[places - 1], flat[places], flat[places + 1]
     curvature = np.maximum(2 * middle - left - right, np.float32(0.05))
     shift = np.minimum(np.maximum((right - left) / (2 * curvature), -0.6), 0.6)
     return bins.astype(np.float32) + shift, middle + shift * (right - left) / 4, curvature
@@ -85,8 +98,7 @@ def _anchor(level: Floats) -> tuple[Floats, Floats]:
     merit += shifted(0)
     merit += np.minimum(np.arange(first, stop, dtype=np.float32) - 16, 0)
     bins = merit.argmax(axis=1) + first
-    bins += at(level, bins[:, None] + np.arange(-1, 2)).argmax(axis=1) - 1
-    return summit(level, bins)[:2]
+    return _summit(level, bins)[:2]
 
 
 def _contrast(level: Floats, positions: Floats) -> Floats:
@@ -104,7 +116,7 @@ def _best_fraction(level: Floats, anchor: Floats) -> Floats:
     """The fundamental, in bins, whose comb fits best among the fractions of `anchor`."""
     fractions = anchor[:, None] / _NUMBERS
     positions = _COMB[:, None] * fractions[:, None, :]
-    gain = np.minimum(_contrast(level, positions) - np.float32(_NOISE_DB), np.float32(_MOST_GAIN_DB))
+    gain = np.minimum(_contrast(level, positions) - np.float32(_CHANCE_DB), np.float32(_MOST_GAIN_DB))
     filtered = positions[:, 1::2] < _HIGH_PASS_HZ / BIN_HZ
     np.maximum(gain, np.where(filtered, np.float32(-_MOST_LOSS_DB / 2), np.float32(-_MOST_LOSS_DB)), out=gain)
     # Harmonics fade, so a comb may end at any tooth from the anchor on.
@@ -113,20 +125,18 @@ def _best_fraction(level: Floats, anchor: Floats) -> Floats:
     for tooth in range(_TEETH):
         total += gain[:, tooth]
         np.maximum(best[:, : tooth + 1], total[:, : tooth + 1], out=best[:, : tooth + 1])
+    best -= _FRACTION_COST_DB
     best[(fractions < MIN_F0_HZ / BIN_HZ) | (fractions > MAX_F0_HZ / BIN_HZ)] = -np.inf
     return at(fractions, best.argmax(axis=1))
 
 
-def _refine(level: Floats, rough: Floats) -> Comb:
+def _refine(level: Floats, rough: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     expected = rough[:, None] * _NUMBERS
     bins = nearest(expected, 2)
-    bins += np.sign(at(level, bins + 1) - at(level, bins - 1)).astype(np.intp) * (
-        np.maximum(at(level, bins + 1), at(level, bins - 1)) > at(level, bins)
-    )
-    position, height, curvature = summit(level, bins)
+    position, height, curvature = _summit(level, bins)
     contrast = _contrast(level, rough[:, None] * _COMB[: 2 * HARMONICS + 1])
     contrast[expected > BINS - 3] = 0
-    clear = np.maximum(contrast - np.float32(_NOISE_DB), 0)
+    clear = np.maximum(contrast - np.float32(_CHANCE_DB), 0)
 
     # Least squares, trusting a peak by its power and by how clearly it is one.
     power = np.exp((height - height.max(axis=1, keepdims=True)) * np.float32(np.log(10) / 10))
@@ -136,4 +146,4 @@ def _refine(level: Floats, rough: Floats) -> Comb:
     lowest_clear = (np.minimum(clear, 6) - np.float32(0.01) * _NUMBERS).argmax(axis=1)
     width_squared = np.float32(2 * 3.01 * BIN_HZ**2) / at(curvature, lowest_clear)
     uncertainty_hz = np.sqrt(np.maximum(width_squared - _WINDOW_WIDTH_HZ**2, _FINEST_WIDTH_HZ**2))
-    return Comb(f0_hz, np.minimum(uncertainty_hz, f0_hz / 4), height, contrast, clear.sum(axis=1))
+    return f0_hz, np.minimum(uncertainty_hz, f0_hz / 4), height, clear.sum(axis=1)

@@ -3,23 +3,22 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from trapnet.core.wingbeat.frame import RATE_HZ, STEP, Floats
+from trapnet.core.wingbeat.frame import RATE_HZ, Floats
 
 #: A flight lasts while its wing amplitude is above a tenth of its peak, and above the noise.
 _EDGE_POWER = 0.01
 
 
-def smoothed(energy: Floats) -> Floats:
-    """`energy` averaged over 10 ms, which evens out single wingbeats."""
+def in_flight(energy: Floats, noise_power: Floats) -> NDArray[np.bool_]:
+    """Which steps of `frame.wing_energy` belong to the flight, given the power of the noise."""
+    # Averaging over 10 ms evens out single wingbeats.
     padded = np.concatenate([energy[:, :1], energy, energy[:, -1:]], axis=1)
-    return (padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]) / np.float32(3)
-
-
-def duration_s(envelope: Floats, noise: Floats) -> Floats:
-    """The transit time, from smoothed wing energy and the energy of noise alone in the same units."""
+    envelope = (padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]) / np.float32(3)
     peak = envelope.max(axis=1)
-    edge = np.minimum(np.maximum(peak * np.float32(_EDGE_POWER) + noise, 2 * noise), peak / 2)
-    return np.asarray((envelope >= edge[:, None]).sum(axis=1) * (STEP / RATE_HZ), np.float32)
+    # Wing energy doubles white noise. Other noise may give more, and then the quietest step shows it.
+    noise = np.minimum(1.5 * envelope.min(axis=1), 8 * noise_power)
+    edge = np.minimum(np.maximum(peak * np.float32(_EDGE_POWER) + noise, 1.7 * noise), peak / 2)
+    return np.asarray(envelope >= edge[:, None])
 
 
 def body_and_wings(signal: Floats, f0_hz: Floats) -> tuple[Floats, Floats, NDArray[np.intp]]:

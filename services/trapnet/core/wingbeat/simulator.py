@@ -100,6 +100,11 @@ def simulate_flights(
     return Flights(samples, taxon, sex, true_hz, temperatures.astype(np.float32), durations)
 
 
+def together(first: Flights, second: Flights) -> NDArray[np.int16]:
+    """Frames that hold two insects: each of `first` with its counterpart in `second`."""
+    return np.clip(first.samples.astype(np.int32) + second.samples, -32_768, 32_767).astype(np.int16)
+
+
 def simulate_signal(
     duration_s: float,
     rng: np.random.Generator,

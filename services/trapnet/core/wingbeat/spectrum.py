@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import rfft
 
-from trapnet.core.wingbeat.frame import FRAME, RATE_HZ, Floats
+from trapnet.core.wingbeat.frame import FRAME, RATE_HZ, STEP, Floats
 
 SEGMENT = 512
 HOP = 64
@@ -69,11 +69,6 @@ def spectra(frames: Floats) -> Spectra:
     return Spectra(decibels(welch), mel_db.reshape(flat), (mel_db @ _COSINES).reshape(flat), sums[:, 1])
 
 
-def segment_power(segments: Floats) -> Floats:
-    """Power per Hz of single segments, of shape (n, 512)."""
-    return np.asarray(np.abs(rfft(segments * _WINDOW)) ** 2 * _DENSITY)
-
-
 def _mel_filters() -> Floats:
     """Slaney's triangles, of equal area: evenly spaced below 1 kHz, and in equal ratios above."""
     mels_per_e = 27 / np.log(6.4)
@@ -96,3 +91,7 @@ _COSINES = _cosines()
 _AVERAGES = (
     np.stack([(np.arange(SEGMENTS) % 4 == 0) / 3, np.full(SEGMENTS, 1 / SEGMENTS)]) * _DENSITY
 ).astype(np.float32)
+
+_SAMPLE_WEIGHTS = sum(np.roll(np.pad(_WINDOW**2, (0, FRAME - SEGMENT)), at * HOP) for at in range(SEGMENTS))
+#: The share that each step of a frame has in `Spectra.power`.
+STEP_WEIGHTS: Floats = np.reshape(_SAMPLE_WEIGHTS / np.sum(_SAMPLE_WEIGHTS), (-1, STEP)).sum(axis=1)

@@ -1,0 +1,116 @@
+"""The tests behind the quality flags. Each takes a batch and says which of its flights fail."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trapnet.core.wingbeat.frame import RATE_HZ, STEP, Floats
+from trapnet.core.wingbeat.fundamental import Comb
+from trapnet.core.wingbeat.spectrum import BIN_HZ, BINS, SEGMENT
+from trapnet.core.wingbeat.waveforms import Samples
+
+Mask = NDArray[np.bool_]
+
+_FREQUENCIES_HZ = np.arange(BINS, dtype=np.float32) * np.float32(BIN_HZ)
+_MAINS_HZ = (50, 60)
+#: What lamps and rectifiers make of the mains. Higher multiples are too like a hovering mosquito.
+_RIPPLES_HZ = np.array([100, 120, 150, 180, 300, 360], np.float32)
+#: A strike has this many times the energy of the steps around it.
+_STRIKE = 6.0
+
+
+def periodicity(power: Floats, f0_hz: Floats) -> Floats:
+    """The autocorrelation one wingbeat apart, without the body: near 1 for a flight and near 0 for noise."""
+    phase = _FREQUENCIES_HZ * (np.float32(2 * np.pi) / f0_hz[:, None])
+    wings = power * (phase > np.float32(np.pi))
+    total = np.einsum("nk->n", wings) + np.float32(1e-30)
+    return np.asarray(np.einsum("nk,nk->n", wings, np.cos(phase)) / total)
+
+
+def no_wingbeat(comb: Comb, periodic: Floats, energy: Floats) -> Mask:
+    """Harmonics too faint to tell from chance, or too brief: two clicks make a comb too, and a knock a peak."""
+    lasting = np.minimum(np.minimum(energy[:, :-3], energy[:, 1:-2]), np.minimum(energy[:, 2:-1], energy[:, 3:]))
+    brief = lasting.max(axis=1) < 0.06 * energy.max(axis=1)
+    return np.asarray((comb.strength_db * (periodic + 0.2) < 14) | (brief & (comb.f0_hz > 300) | brief & (periodic < 0.5)))
+
+
+def hum(power: Floats, f0_hz: Floats, periodic: Floats, energy: Floats) -> Mask:
+    """Steady across the frame, and repeating with the mains rather than at a wingbeat of its own."""
+    found = np.zeros(len(power), bool)
+    running = np.cumsum(energy, axis=1)
+    for mains_hz in _MAINS_HZ:
+        steps = round(2 * RATE_HZ / mains_hz / STEP)
+        two_cycles = running[:, steps:] - running[:, :-steps]
+        swing = two_cycles.max(axis=1) / np.maximum(two_cycles.min(axis=1), np.float32(1e-30))
+        if not len(rows := np.flatnonzero(swing < 2)):
+            continue
+        lines = power[rows, 2:]
+        repeats = np.einsum("nk,k->n", lines, np.cos(_FREQUENCIES_HZ[2:] * np.float32(2 * np.pi / mains_hz)))
+        repeats /= lines.sum(axis=1) * _window_overlap(mains_hz) + np.float32(1e-30)
+        own = periodic[rows] / _window_overlap(f0_hz[rows])
+        ripple = (np.abs(f0_hz[rows, None] / _RIPPLES_HZ - 1) < 0.006).any(axis=1) & (swing[rows] < 1.5)
+        found[rows] |= (repeats > 0.5) & ((repeats > own + 0.1) | (f0_hz[rows] < 130) | ripple)
+    return found
+
+
+def _window_overlap(frequency_hz: Floats | float) -> Floats:
+    """What the Hann window leaves of an autocorrelation one period apart."""
+    lag = RATE_HZ / SEGMENT / np.asarray(frequency_hz)
+    return np.asarray((1 - lag) * (2 + np.cos(2 * np.pi * lag)) / 3 + np.sin(2 * np.pi * lag) / (2 * np.pi))
+
+
+def two_insects(comb: Comb) -> Mask:
+    return stray(comb) > 9
+
+
+def stray(comb, prom=3., over=7., rng=30., off=1.0, rel=0.0, cap=6):
+    level = comb.level_db[:, :220]
+    middle = level[:, 10:-3]
+    floor = np.maximum(comb.noise_db + over, comb.harmonics_db.max(axis=1) - rng)
+    rows, bins = np.nonzero((middle > level[:, 9:-4]) & (middle >= level[:, 11:-2]) & (middle > floor[:, None]))
+    bins += 10
+    g = lambda k: comb.level_db[rows, bins + k]
+    h = g(0)
+    pos = bins + (g(1) - g(-1)) / (2 * (2 * h - g(1) - g(-1)))
+    f = comb.f0_hz[rows] / BIN_HZ
+    d = abs(pos - np.rint(pos / f) * f)
+    p = h - np.maximum(np.minimum(np.minimum(g(-1), g(-2)), np.minimum(g(-3), g(-4))), np.minimum(np.minimum(g(1), g(2)), np.minimum(g(3), g(4))))
+    w = np.clip(np.minimum(h - floor[rows], (p - prom) * 2), 0, cap) * (d > off + rel * pos)
+    return np.bincount(rows, w, len(level))
+
+
+def strike_gain(energy: Floats) -> Floats:
+    """For each step, the gain that brings a wall strike down to the flight around it: 1 where there is none.
+
+    A strike is a burst of a few milliseconds. No flight rises and falls so fast.
+    """
+    steps = energy.shape[1]
+    padded = np.zeros((len(energy), steps + 12), np.float32)
+    padded[:, 6:-6] = energy
+    pairs = np.maximum(padded[:, :-1], padded[:, 1:])
+    fours = np.maximum(pairs[:, :-2], pairs[:, 2:])
+    around = np.maximum(fours[:, 1 : steps + 1], fours[:, 9 : steps + 9])
+    struck = (energy > _STRIKE * around) & (energy >= 0.5 * energy.max(axis=1, keepdims=True))
+    gain = np.ones_like(energy)
+    if len(rows := np.flatnonzero(struck.any(axis=1))):
+        ceiling = (around[rows] * struck[rows]).max(axis=1, keepdims=True)
+        gain[rows] = np.sqrt(np.minimum(ceiling / (2 * energy[rows]), 1))
+    return gain
+
+
+def clipped(samples: Samples) -> Mask:
+    """Recordings, as sent, that rest against full scale or against an amplifier's lower limit."""
+    full_scale = 32_768 if samples.dtype.kind == "i" else 1
+    low, high = samples.min(axis=1), samples.max(axis=1)
+    span = high.astype(np.float32) - low
+    found = np.zeros(len(samples), bool)
+    for rail in (low, high):
+        touching = samples == rail[:, None]
+        touches = np.einsum("nk->n", np.bitwise_count(np.packbits(touching, axis=1)), dtype=np.int32)
+        if not len(rows := np.flatnonzero(touches >= 3)):
+            continue
+        level = rail[rows].astype(np.float32)
+        flat = (touching[rows, 1:] & touching[rows, :-1]).sum(axis=1) >= max(4, samples.shape[1] // 500)
+        # A noiseless baseline is flat too, but lies near the mean.
+        flat &= (np.abs(level - samples[rows].mean(axis=1)) > span[rows] / 3) & (span[rows] > full_scale / 64)
+        found[rows] |= flat | (np.abs(level) >= 0.99 * full_scale)
+    return found
