@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from trapnet.core.wingbeat.answers import Certainty
 from trapnet.core.wingbeat.features import extract
 from trapnet.core.wingbeat.frame import RATE_HZ
-from trapnet.core.wingbeat.graph import Graph
+from trapnet.core.wingbeat.graph import Graph, Tree
 from trapnet.core.wingbeat.model import ModelInfo
 from trapnet.core.wingbeat.simulator import simulate_flights
 
@@ -83,15 +83,9 @@ def _model_file(network, trees):
     graph = Graph()
     op = graph.op
     scaler, dense = network
-    layer = op("Div", op("Sub", graph.input("spectrogram", 144), scaler.mean_), scaler.scale_)
-    for depth, (weights, bias) in enumerate(zip(dense.coefs_, dense.intercepts_, strict=True)):
-        layer = op("Gemm", op("Relu", layer) if depth else layer, weights, bias)
-
-    def both(logit):
-        return op("Sigmoid", op("Mul", logit, [-1.0, 1.0]))
-
-    of_sex = [both(_boosted_logit(graph, graph.input("mfcc", 144), trees[genus])) for genus in GENERA]
-    of_genus = op("Gather", both(layer), [0, 0, 1, 1], axis=1)
+    scaled = op("Div", op("Sub", graph.input("spectrogram", 144), scaler.mean_), scaler.scale_)
+    of_genus = op("Gather", graph.network(scaled, dense), [0, 0, 1, 1], axis=1)
+    of_sex = [_boosted(graph, graph.input("mfcc", 144), trees[genus]) for genus in GENERA]
     info = ModelInfo(
         name="trap-paper",
         classes=tuple((genus, sex) for genus in GENERA for sex in SEXES),
@@ -103,27 +97,16 @@ def _model_file(network, trees):
     return graph.file({"probabilities": op("Mul", of_genus, op("Concat", *of_sex, axis=1))}, info)
 
 
-def _boosted_logit(graph, source, booster):
-    trees = [predictor.nodes for (predictor,) in booster._predictors]
-    nodes = np.concatenate(trees)
-    tree_ids = np.repeat(np.arange(len(trees)), [len(tree) for tree in trees])
-    node_ids = np.concatenate([np.arange(len(tree)) for tree in trees])
-    leaf = nodes["is_leaf"] == 1
-    return graph.op(
-        "TreeEnsembleRegressor",
-        source,
-        domain="ai.onnx.ml",
-        n_targets=1,
-        base_values=booster._baseline_prediction.ravel().tolist(),
-        nodes_treeids=tree_ids.tolist(),
-        nodes_nodeids=node_ids.tolist(),
-        nodes_modes=np.where(leaf, "LEAF", "BRANCH_LEQ").tolist(),
-        nodes_featureids=nodes["feature_idx"].tolist(),
-        nodes_values=nodes["num_threshold"].tolist(),
-        nodes_truenodeids=nodes["left"].tolist(),
-        nodes_falsenodeids=nodes["right"].tolist(),
-        target_treeids=tree_ids[leaf].tolist(),
-        target_nodeids=node_ids[leaf].tolist(),
-        target_ids=[0] * leaf.sum(),
-        target_weights=nodes["value"][leaf].tolist(),
-    )
+def _boosted(graph, source, booster):
+    trees = [
+        Tree(
+            nodes["feature_idx"],
+            nodes["num_threshold"],
+            nodes["left"],
+            nodes["right"],
+            nodes["value"][:, None],
+        )
+        for nodes in (predictor.nodes for (predictor,) in booster._predictors)
+    ]
+    logit = graph.op("Add", graph.trees(source, trees), booster._baseline_prediction)
+    return graph.op("Sigmoid", graph.op("Mul", logit, [-1.0, 1.0]))

@@ -34,20 +34,18 @@ _MEASURES = {
     "harmonic3_ratio": 3,
 }
 
-model_option = click.option(
-    "--model",
-    "model_path",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A model file from `trapnet train`.",
-)
-
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="PATH...")
 @click.option(
     "--temperature", type=float, metavar="C", help="Air temperature in °C, for files that have none."
 )
-@model_option
+@click.option(
+    "--model",
+    "model_path",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A model file from `trapnet train`.",
+)
 @click.option(
     "--continuous/--triggered",
     default=None,

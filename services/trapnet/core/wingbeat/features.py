@@ -9,7 +9,7 @@ from trapnet.core.wingbeat import flags, frame, outline
 from trapnet.core.wingbeat.frame import FRAME, RATE_HZ, STEP, Floats
 from trapnet.core.wingbeat.fundamental import Comb, find_comb
 from trapnet.core.wingbeat.quality import Quality
-from trapnet.core.wingbeat.spectrum import BIN_HZ, BINS, STEP_WEIGHTS, decibels, spectra
+from trapnet.core.wingbeat.spectrum import BIN_HZ, BINS, STEP_WEIGHTS, decibels, spectra, whole_power
 from trapnet.core.wingbeat.waveforms import Waveforms
 
 #: Raised whenever a feature's meaning changes, since a model is only valid for the features it learnt from.
@@ -27,10 +27,15 @@ MEASURES = (
     "harmonic3_ratio",
 )
 
+#: `whole_psd_db` stops at 3.6 kHz, which every sensor that samples at 8 kHz or more can see.
+WHOLE_BINS = 192
+
 Features = dict[str, NDArray[Any]]
 
 #: Flights analysed together. More would only spill out of the processor's cache.
 _CHUNK = 256
+#: From this many samples, a recording has something to add to its strongest frame.
+_LONG = FRAME * 5 // 4
 
 
 class _Block(NamedTuple):
@@ -39,12 +44,14 @@ class _Block(NamedTuple):
     rows: NDArray[np.intp]
     signal: Floats
     energy: Floats
+    sent_rate_hz: int
 
 
 def extract(waveforms: Waveforms, *, quietest: bool = False) -> Features:
     """The features of recordings that passed `screening.faults`. None depends on the rest of the batch.
 
-    Spectra come from each recording's strongest frame; duration and the body-to-wing ratio from all of it.
+    `whole_psd_db`, duration and the body-to-wing ratio come from all of a recording; the rest from its
+    strongest frame.
     With `quietest`, everything comes from the quietest frame instead: a control that should hold no insect.
 
     >>> from trapnet.core.wingbeat.simulator import simulate_flights
@@ -84,9 +91,13 @@ def _extract(waveforms: Waveforms, quietest: bool) -> Features:
         signal = frame.at_analysis_rate(samples, rate_hz)
         if quietest:
             signal, _ = frame.quietest(signal, frame.wing_energy(signal))
-        blocks.append(_Block(rows, signal, frame.wing_energy(signal)))
+        blocks.append(_Block(rows, signal, frame.wing_energy(signal), rate_hz))
     frames, energy = _strongest(blocks, count)
     found = spectra(frames)
+    whole = found.power[:, :WHOLE_BINS].copy()
+    for block in blocks:
+        if block.signal.shape[1] >= _LONG:
+            whole[block.rows] = whole_power(block.signal)[:, :WHOLE_BINS]
 
     # The paper's features stay as they are. The fundamental is sought without strikes and background hum.
     power = found.power
@@ -96,10 +107,14 @@ def _extract(waveforms: Waveforms, quietest: bool) -> Features:
         power[struck] = spectra(frames[struck] * np.repeat(gain[struck], STEP, axis=1)).power
         energy = energy * gain * gain
     humming = _remove_hum(power, blocks)
+    for block in blocks:
+        # Above a slow sensor's band there is nothing, which would pass for a very low noise floor.
+        if (top := int(0.45 * block.sent_rate_hz / BIN_HZ)) < WHOLE_BINS - 1:
+            power[block.rows, top:] = np.median(power[block.rows, top // 2 : top], axis=1, keepdims=True)
 
     comb = find_comb(power)
     periodic = flags.periodicity(power, comb.f0_hz)
-    silent = flags.no_wingbeat(comb, periodic, energy)
+    silent = flags.no_wingbeat(comb, periodic, energy, struck)
     hum = flags.hum(power, comb.f0_hz, periodic, energy) | (humming & silent)
     insect = ~(hum | silent)
     quality = (
@@ -116,6 +131,7 @@ def _extract(waveforms: Waveforms, quietest: bool) -> Features:
         "psd_db": found.psd_db,
         "spectrogram": found.spectrogram,
         "mfcc": found.mfcc,
+        "whole_psd_db": decibels(whole),
         **measures,
         "quality": quality.astype(np.uint8),
     }
@@ -134,11 +150,13 @@ def _strongest(blocks: list[_Block], count: int) -> tuple[Floats, Floats]:
 def _remove_hum(power: Floats, blocks: list[_Block]) -> flags.Mask:
     """Where a recording's quietest frame is hum, flatten that hum's lines in `power`. Says where it was."""
     humming = np.zeros(len(power), bool)
-    long = [block for block in blocks if block.signal.shape[1] >= 1.25 * FRAME]
+    long = [block for block in blocks if block.signal.shape[1] >= _LONG]
     if not long:
         return humming
     rows = np.concatenate([block.rows for block in long])
-    frames, energy = map(np.concatenate, zip(*(frame.quietest(b.signal, b.energy) for b in long), strict=True))
+    frames, energy = map(
+        np.concatenate, zip(*(frame.quietest(b.signal, b.energy) for b in long), strict=True)
+    )
     background = spectra(frames).power
     f0_hz = find_comb(background).f0_hz
     hums = flags.hum(background, f0_hz, flags.periodicity(background, f0_hz), energy)
@@ -154,8 +172,10 @@ def _measures(blocks: list[_Block], energy: Floats, power: Floats, comb: Comb) -
     noise_power = noise_density * np.float32(RATE_HZ / 2)
     flying = outline.in_flight(energy, noise_power)
     duration_s, body_wing_ratio = np.empty((2, len(power)), np.float32)
-    for rows, signal, whole in blocks:
-        steps = flying[rows] if whole.shape[1] == energy.shape[1] else outline.in_flight(whole, noise_power[rows])
+    for rows, signal, whole, _ in blocks:
+        steps = (
+            flying[rows] if whole.shape[1] == energy.shape[1] else outline.in_flight(whole, noise_power[rows])
+        )
         duration_s[rows] = steps.sum(axis=1) * (STEP / RATE_HZ)
         body_wing_ratio[rows] = outline.body_wing_ratio(signal, comb.f0_hz[rows])
 

@@ -26,11 +26,15 @@ def periodicity(power: Floats, f0_hz: Floats) -> Floats:
     return np.asarray(np.einsum("nk,nk->n", wings, np.cos(phase)) / total)
 
 
-def no_wingbeat(comb: Comb, periodic: Floats, energy: Floats) -> Mask:
-    """Harmonics too faint to tell from chance, or too brief: two clicks make a comb too, and a knock a peak."""
-    lasting = np.minimum(np.minimum(energy[:, :-3], energy[:, 1:-2]), np.minimum(energy[:, 2:-1], energy[:, 3:]))
-    brief = lasting.max(axis=1) < 0.06 * energy.max(axis=1)
-    return np.asarray((comb.strength_db * (periodic + 0.2) < 14) | (brief & (comb.f0_hz > 300) | brief & (periodic < 0.5)))
+def no_wingbeat(comb: Comb, periodic: Floats, energy: Floats, struck: Mask) -> Mask:
+    """Harmonics too faint to tell from chance, or too brief: two clicks make a comb too."""
+    # A knock with no insect leaves one ringing peak, so a struck frame needs more than one peak can give.
+    faint = comb.strength_db * (periodic + 0.2) < np.where(struck, 24, 13)
+    pairs = np.minimum(energy[:, :-1], energy[:, 1:])
+    brief = np.minimum(pairs[:, :-2], pairs[:, 2:]).max(axis=1) < 0.06 * energy.max(axis=1)
+    # Slow wings flash once a beat with little between, but unlike clicks they keep time.
+    slow_and_regular = (comb.f0_hz < 300) & (periodic > 0.5)
+    return np.asarray(faint | (brief & ~slow_and_regular))
 
 
 def hum(power: Floats, f0_hz: Floats, periodic: Floats, energy: Floats) -> Mask:
@@ -41,7 +45,7 @@ def hum(power: Floats, f0_hz: Floats, periodic: Floats, energy: Floats) -> Mask:
         steps = round(2 * RATE_HZ / mains_hz / STEP)
         two_cycles = running[:, steps:] - running[:, :-steps]
         swing = two_cycles.max(axis=1) / np.maximum(two_cycles.min(axis=1), np.float32(1e-30))
-        if not len(rows := np.flatnonzero(swing < 2)):
+        if not len(rows := np.flatnonzero(swing < 1.7)):
             continue
         lines = power[rows, 2:]
         repeats = np.einsum("nk,k->n", lines, np.cos(_FREQUENCIES_HZ[2:] * np.float32(2 * np.pi / mains_hz)))
@@ -59,23 +63,29 @@ def _window_overlap(frequency_hz: Floats | float) -> Floats:
 
 
 def two_insects(comb: Comb) -> Mask:
-    return stray(comb) > 9
+    """Sharp peaks that are no harmonics of the fundamental: two of them, or one that is nearly the tallest."""
+    level = comb.level_db
+    top = comb.harmonics_db.max(axis=1)
+    floor = np.maximum(comb.noise_db + 7, top - 30)
+    flat = level.ravel()
+    peaks = (level > floor[:, None]).ravel()[1:-1] & (flat[1:-1] > flat[:-2]) & (flat[1:-1] >= flat[2:])
+    rows, bins = np.divmod(np.flatnonzero(peaks) + 1, BINS)
+    # Most peaks are harmonics, and a rough position rules those out cheaply.
+    spacing = comb.f0_hz[rows] / BIN_HZ
+    off_comb = (np.abs(bins - np.rint(bins / spacing) * spacing) > 0.7) & (bins >= 10) & (bins < 220)
+    rows, bins, spacing = rows[off_comb], bins[off_comb], spacing[off_comb]
 
-
-def stray(comb, prom=3., over=7., rng=30., off=1.0, rel=0.0, cap=6):
-    level = comb.level_db[:, :220]
-    middle = level[:, 10:-3]
-    floor = np.maximum(comb.noise_db + over, comb.harmonics_db.max(axis=1) - rng)
-    rows, bins = np.nonzero((middle > level[:, 9:-4]) & (middle >= level[:, 11:-2]) & (middle > floor[:, None]))
-    bins += 10
-    g = lambda k: comb.level_db[rows, bins + k]
-    h = g(0)
-    pos = bins + (g(1) - g(-1)) / (2 * (2 * h - g(1) - g(-1)))
-    f = comb.f0_hz[rows] / BIN_HZ
-    d = abs(pos - np.rint(pos / f) * f)
-    p = h - np.maximum(np.minimum(np.minimum(g(-1), g(-2)), np.minimum(g(-3), g(-4))), np.minimum(np.minimum(g(1), g(2)), np.minimum(g(3), g(4))))
-    w = np.clip(np.minimum(h - floor[rows], (p - prom) * 2), 0, cap) * (d > off + rel * pos)
-    return np.bincount(rows, w, len(level))
+    around = flat[rows * BINS + bins + np.arange(-4, 5)[:, None]]
+    left, height, right = around[3:6]
+    curvature = 2 * height - left - right
+    position = bins + (right - left) / (2 * curvature)
+    prominence = height - np.maximum(around[:4].min(axis=0), around[5:].min(axis=0))
+    distance = np.abs(position - np.rint(position / spacing) * spacing)
+    # A beat that wanders gives ragged harmonics, so a faint peak near one needs deeper dips beside it.
+    near, depth = distance < 1 + 0.06 * position, top[rows] - height
+    evidence = np.minimum(2 * (prominence - 7 - 0.2 * depth * near), np.minimum(height - floor[rows], 6))
+    evidence = np.maximum(evidence, 0) * ((distance > 0.8) & (curvature > 3)) * (1 + (~near & (depth < 10)))
+    return np.bincount(rows, evidence, len(level)) > 6
 
 
 def strike_gain(energy: Floats) -> Floats:

@@ -58,7 +58,21 @@ def find_comb(power: Floats) -> Comb:
     noise_db = np.sort(level[:, _NOISE_BINS], axis=1)[:, _NOISE_RANK] + np.float32(_NOISE_BIAS_DB)
     # A dip in the noise would otherwise make its neighbour look like a peak.
     np.maximum(level, np.maximum(height - np.float32(_RANGE_DB), noise_db)[:, None], out=level)
-    return Comb(*_refine(level, _best_fraction(level, anchor)), noise_db, level)
+    comb = Comb(*_refine(level, _best_fraction(level, anchor)), noise_db, level)
+
+    # Two insects at 400 and 600 Hz fit one comb at 200 Hz, but leave its first tooth and a later one empty.
+    teeth = comb.harmonics_db
+    tall = teeth > (height - np.float32(15))[:, None]
+    rows = np.flatnonzero(~tall[:, 0])
+    if len(rows):
+        later = np.maximum.accumulate(teeth[rows, :1:-1], axis=1)[:, ::-1]
+        holes = (later - teeth[rows, 1:-1] > 12) & (comb.f0_hz[rows, None] * _NUMBERS[1:-1] > _HIGH_PASS_HZ)
+        rows = rows[holes.any(axis=1) & (teeth[rows, 0] < later[:, 0] - 20) & tall[rows].any(axis=1)]
+    if len(rows):
+        lowest = comb.f0_hz[rows] * _NUMBERS[tall[rows].argmax(axis=1)] / np.float32(BIN_HZ)
+        for column, values in zip(comb, _refine(level[rows], lowest), strict=False):
+            column[rows] = values
+    return comb
 
 
 def at(values: Floats, bins: NDArray[np.intp]) -> Floats:

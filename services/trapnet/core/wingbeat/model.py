@@ -49,7 +49,8 @@ class Model:
                 f"the model learnt from version {self.info.feature_version} of the features, and this "
                 f"release computes version {FEATURE_VERSION}; train it again"
             )
-        self._inputs = [value.name for value in self._session.get_inputs()]
+        #: The features that it reads, with `temperature_c` if it reads that.
+        self.inputs = [value.name for value in self._session.get_inputs()]
         has_novelty = any(value.name == "novelty" for value in self._session.get_outputs())
         self._outputs = ["probabilities", "novelty"] if has_novelty else ["probabilities"]
         self._ladder = Ladder(self.info.classes, self.info.certainty)
@@ -58,7 +59,7 @@ class Model:
     @property
     def needs_temperature(self) -> bool:
         """Whether a temperature makes a difference to its answers."""
-        return "temperature_c" in self._inputs
+        return "temperature_c" in self.inputs
 
     def answer(self, features: Features, temperature_c: Floats) -> Answers:
         """Answer for each flight. A temperature is NaN when it is missing."""
@@ -70,7 +71,7 @@ class Model:
         if not count:
             return np.empty((0, len(self.info.classes)), np.float32), np.empty(0, bool)
         offered = {**features, "temperature_c": plausible(temperature_c)}
-        feeds = {name: np.ascontiguousarray(offered[name], np.float32) for name in self._inputs}
+        feeds = {name: np.ascontiguousarray(offered[name], np.float32) for name in self.inputs}
         probabilities, *novelty = self._session.run(self._outputs, feeds)
         return probabilities, novelty[0].reshape(count) > 1 if novelty else np.zeros(count, bool)
 

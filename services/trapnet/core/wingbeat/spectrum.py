@@ -69,6 +69,17 @@ def spectra(frames: Floats) -> Spectra:
     return Spectra(decibels(welch), mel_db.reshape(flat), (mel_db @ _COSINES).reshape(flat), sums[:, 1])
 
 
+def whole_power(signal: Floats) -> Floats:
+    """Power per Hz of whole recordings, averaged over half-overlapping segments: shape (n, 257)."""
+    segments = np.lib.stride_tricks.sliding_window_view(signal, SEGMENT, axis=1)[:, :: SEGMENT // 2]
+    step = max(_BLOCK * SEGMENTS // segments.shape[1], 1)
+    power = [
+        (np.abs(rfft(segments[at : at + step] * _WINDOW)) ** 2).mean(axis=1)
+        for at in range(0, len(signal), step)
+    ]
+    return np.asarray(np.concatenate(power) * _DENSITY)
+
+
 def _mel_filters() -> Floats:
     """Slaney's triangles, of equal area: evenly spaced below 1 kHz, and in equal ratios above."""
     mels_per_e = 27 / np.log(6.4)
