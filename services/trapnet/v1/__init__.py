@@ -1,0 +1,1 @@
+"""Generated from `proto/trapnet/v1` by `make protos`."""
