@@ -9,6 +9,10 @@ class BadInput(TrapnetError, ValueError):
     """The input is wrong, and trying again unchanged will not help."""
 
 
+class TooLarge(BadInput):
+    """The input is past a stated limit."""
+
+
 class NotFound(TrapnetError):
     """The named thing does not exist."""
 

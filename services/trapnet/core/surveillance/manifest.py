@@ -1,12 +1,14 @@
 """Turns the paths that a user gives into files with their labels."""
 
+import csv
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from trapnet.core.errors import BadInput
 from trapnet.core.surveillance.spelling import time_reader
+from trapnet.core.surveillance.spreadsheet import inert
 from trapnet.core.surveillance.table import TABLE_SUFFIXES, read_table
 from trapnet.core.surveillance.taxa import canonical, canonical_sex, split_label
 from trapnet.core.surveillance.temperature import checked_temperature
@@ -89,6 +91,21 @@ def read_manifest(path: Path) -> list[Entry]:
         )
         for row, relative in enumerate(table.text("path"))
     ]
+
+
+def write_manifest(folder: Path, entries: Sequence[Entry]) -> Path:
+    """Write `manifest.csv` for files that lie under `folder`, and give its path."""
+    others = sorted({name for entry in entries for name in entry.extra})
+    with (path := folder / "manifest.csv").open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow([*COLUMNS, *others])
+        for entry in entries:
+            cells = [
+                entry.path.relative_to(folder).as_posix(),
+                *(getattr(entry, name) for name in COLUMNS[1:]),
+            ]
+            writer.writerow(map(inert, [*cells, *map(entry.extra.get, others)]))
+    return path
 
 
 def _folder(folder: Path, suffixes: tuple[str, ...]) -> list[Entry]:

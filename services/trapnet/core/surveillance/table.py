@@ -141,7 +141,7 @@ def _readings(data: bytes, name: str) -> Iterator[_Rows]:
     head = text[:20_000]
     for separator in sorted(",;\t|", key=head.count, reverse=True):
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-        yield ((reader.line_num, cells) for cells in reader)  # noqa: B023 (used up before the next turn)
+        yield ((reader.line_num, cells) for cells in reader)
 
 
 def _cell_text(cell: Any) -> str:

@@ -1,0 +1,45 @@
+"""Every `TRAPNET_*` variable that a service reads."""
+
+from typing import Literal
+
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from trapnet.core.errors import BadInput
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TRAPNET_", env_ignore_empty=True)
+
+    host: str = "127.0.0.1"
+    grpc_port: int = Field(7400, ge=0, le=65535)
+    http_port: int = Field(7401, ge=0, le=65535)
+    ops_port: int = Field(7409, ge=0, le=65535)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    database_url: SecretStr = SecretStr("postgresql://127.0.0.1/trapnet")
+    #: The first admin's key and the first time zone. Only `setup` reads them.
+    admin_key: SecretStr | None = None
+    time_zone: str = "UTC"
+
+    kafka_servers: str = "127.0.0.1:9092"
+    topic_prefix: str = Field("trapnet.", pattern=r"^[\w.-]{1,100}$")
+    topic_partitions: int = Field(6, ge=1)
+    #: Default: three, or as many brokers as there are.
+    topic_replication: int | None = Field(None, ge=1)
+    topic_retention_days: int = Field(14, ge=1)
+    #: How long a dead consumer keeps its partitions.
+    kafka_session_timeout_s: float = Field(10, ge=1, le=30)
+
+    #: Bytes that the gateway holds while they wait to become durable.
+    gateway_buffer_mb: int = Field(64, ge=1)
+    #: A stage stops when, within a minute, more items than this and most of its input are unreadable.
+    dead_letter_limit: int = Field(1_000, ge=0)
+
+
+def read_settings(**overrides: object) -> Settings:
+    try:
+        return Settings(**overrides)  # type: ignore[arg-type]
+    except ValidationError as error:
+        faults = (f"TRAPNET_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
+        raise BadInput("; ".join(faults)) from None

@@ -1,0 +1,65 @@
+"""Turns a `DetectionFilter` into SQL."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from trapnet.core.errors import BadInput
+from trapnet.core.store import programme, traps
+from trapnet.core.store.database import Connection
+from trapnet.core.surveillance.taxa import GENERA, MOSQUITO, canonical, canonical_sex
+from trapnet.v1.detections_pb2 import DetectionFilter
+
+MAX_FILTER_VALUES = 10_000
+
+
+@dataclass
+class Selection:
+    """Conditions on the `detections` view, and their arguments."""
+
+    zone: ZoneInfo
+    #: These name only the trap, taxon and sex, so they hold for the rollups too.
+    kinds: list[str] = field(default_factory=lambda: ["true"])
+    others: list[str] = field(default_factory=list)
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def where(self) -> str:
+        return " AND ".join([*self.kinds, *self.others])
+
+
+def select(connection: Connection, wanted: DetectionFilter) -> Selection:
+    if len(wanted.traps) + len(wanted.taxa) > MAX_FILTER_VALUES:
+        raise BadInput(f"a filter may name at most {MAX_FILTER_VALUES:,} traps and taxa")
+    chosen = Selection(programme.time_zone(connection))
+    if wanted.traps:
+        ids = chosen.arguments["trap_ids"] = traps.ids_of(connection, wanted.traps)
+        # With one value, the index on trap and time gives rows already in order.
+        chosen.kinds.append(f"trap_id = {ids[0]:d}" if len(ids) == 1 else "trap_id = ANY(%(trap_ids)s)")
+    if wanted.taxa:
+        names = {canonical(name) for name in wanted.taxa}
+        chosen.arguments["taxa"] = sorted(names | set(GENERA.values()) if MOSQUITO in names else names)
+        chosen.kinds.append("(taxon = ANY(%(taxa)s) OR split_part(taxon, ' ', 1) = ANY(%(taxa)s))")
+    if wanted.sex:
+        chosen.arguments["sex"] = canonical_sex(wanted.sex)
+        chosen.kinds.append("sex = %(sex)s")
+    for name, text, relation in (("since", wanted.since, ">="), ("until", wanted.until, "<")):
+        if text:
+            chosen.arguments[name] = _bound(name, text, chosen.zone)
+            chosen.others.append(f"flown_at {relation} %({name})s AND doubtful_time IS NULL")
+    if wanted.HasField("reviewed"):
+        chosen.others.append(f"review_id IS {'NOT' if wanted.reviewed else ''} NULL")
+    return chosen
+
+
+def _bound(name: str, text: str, zone: ZoneInfo) -> datetime:
+    try:
+        time = datetime.fromisoformat(text)
+        if name == "until" and len(text) <= len("2024-01-31"):
+            time += timedelta(days=1)
+        return (time if time.tzinfo else time.replace(tzinfo=zone)).astimezone(zone)
+    except (ValueError, OverflowError):
+        raise BadInput(
+            f"{name}: {text[:40]!r} is not a time such as 2024-01-31 or 2024-01-31T18:30"
+        ) from None

@@ -1,0 +1,51 @@
+"""People's answers. A review overrides the machine's answer in every figure, and erases nothing."""
+
+from trapnet.core.errors import BadInput, NotFound
+from trapnet.core.runtime.flights import flight_key
+from trapnet.core.store import rollups
+from trapnet.core.store.database import Connection
+from trapnet.core.surveillance.taxa import UNKNOWN, Rank, canonical, canonical_sex, rank_of
+from trapnet.v1.detections_pb2 import ReviewDetectionsRequest
+
+MAX_REVIEWED = 10_000
+MAX_NOTE_LENGTH = 2_000
+
+
+def add(connection: Connection, request: ReviewDetectionsRequest, key_id: int) -> int:
+    if not 0 < len(request.ids) <= MAX_REVIEWED:
+        raise BadInput(f"a review takes from 1 to {MAX_REVIEWED:,} detections")
+    if len(request.note) > MAX_NOTE_LENGTH:
+        raise BadInput(f"a note may have at most {MAX_NOTE_LENGTH:,} characters")
+    keys = list({flight_key(text) for text in request.ids})
+    given = dict(zip(("taxon", "rank", "sex"), _given_answer(request), strict=True))
+    arguments = (
+        rollups.chosen(keys) | given | {"verdict": request.verdict, "note": request.note, "key": key_id}
+    )
+    with rollups.recounting(connection, keys):
+        connection.execute(
+            f"UPDATE reviews SET in_force = false WHERE in_force AND {rollups.CHOSEN}", arguments
+        )
+        added = connection.execute(
+            f"""
+            INSERT INTO reviews (flown_at, digest, in_force, verdict, taxon, rank, sex, note, key_id)
+            SELECT flown_at, digest, true, %(verdict)s, coalesce(%(taxon)s, taxon), coalesce(%(rank)s, rank),
+                coalesce(%(sex)s, sex), %(note)s, %(key)s
+            FROM answers WHERE counts AND {rollups.CHOSEN}
+            """,
+            arguments,
+        ).rowcount
+    if added != len(keys):
+        raise NotFound(f"{len(keys) - added} of the ids name no detection, so none was reviewed")
+    return added
+
+
+def _given_answer(request: ReviewDetectionsRequest) -> tuple[str | None, str | None, str | None]:
+    """Taxon, rank and sex; None where the machine's answer is taken."""
+    taxon = canonical(request.taxon)
+    if request.verdict == "corrected" and taxon:
+        return taxon, rank_of(taxon).value, canonical_sex(request.sex)
+    if request.verdict == "confirmed" and not (taxon or request.sex):
+        return None, None, None
+    if request.verdict == "rejected" and not (taxon or request.sex):
+        return UNKNOWN, Rank.NONE.value, ""
+    raise BadInput("a verdict is `confirmed` or `rejected` alone, or `corrected` with a taxon")

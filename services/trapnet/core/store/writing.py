@@ -1,0 +1,82 @@
+"""The last stage: puts batches of any stored topic in the database."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from trapnet.core.errors import Unavailable
+from trapnet.core.runtime import metrics
+from trapnet.core.runtime.batches import (
+    Batch,
+    DeadLetterBatch,
+    DetectionBatch,
+    FrameBatch,
+    RecordBatch,
+    TelemetryBatch,
+    joined,
+)
+from trapnet.core.runtime.dead_letters import FloodGuard, Sieve
+from trapnet.core.store import dead_letters, flights, telemetry
+from trapnet.core.store.database import Connection, Database
+
+STAGE = "writer"
+
+_RECORD_STORES: dict[type[Batch], Callable[[Connection, Sequence[Any]], None]] = {
+    TelemetryBatch: telemetry.add,
+    DeadLetterBatch: dead_letters.add,
+}
+STORED_TYPES: tuple[type[Batch], ...] = (FrameBatch, DetectionBatch, *_RECORD_STORES)
+
+_TIDY_EVERY_S = 600
+
+
+class Writer:
+    def __init__(self, database: Database, dead_letter_limit: int) -> None:
+        self._database = database
+        self._guard = FloodGuard(dead_letter_limit)
+        self._tidied = -float(_TIDY_EVERY_S)
+
+    def write(self, batches: Sequence[Batch], sieve: Sieve) -> None:
+        """When this returns, each item is committed, as itself or as a dead letter.
+
+        After Unavailable or Flood, some may be; writing them again is harmless.
+        """
+        batches = joined(batches)
+        with metrics.STAGE_SECONDS.labels(STAGE).time():
+            try:
+                self._commit(*batches)
+                sieve.passed += sum(map(len, batches))
+            except (Unavailable, MemoryError):
+                raise
+            except Exception:
+                for batch in batches:
+                    sieve.apply(self._commit, batch)
+        self._guard.check(sieve)
+        if len(sieve.letters):
+            self._commit(sieve.letters)
+
+    def _commit(self, *batches: Batch) -> list[None]:
+        frames = [batch for batch in batches if isinstance(batch, FrameBatch)]
+        detections = [batch for batch in batches if isinstance(batch, DetectionBatch)]
+        with self._database.transaction() as connection:
+            if frames or detections:
+                flights.add(connection, frames, detections)
+            for kind, add in _RECORD_STORES.items():
+                for batch in batches:
+                    if isinstance(batch, RecordBatch) and type(batch) is kind:
+                        add(connection, batch.records)
+            if time.monotonic() - self._tidied > _TIDY_EVERY_S:
+                flights.forget_old_arrivals(connection)
+                self._tidied = time.monotonic()
+        for batch in detections:
+            _measure(batch)
+        return []
+
+
+def _measure(batch: DetectionBatch) -> None:
+    metrics.END_TO_END_SECONDS.observe(time.time() - batch.flights["received_us"].min() / 1e6)
+    answers = next(iter(batch.answers.values()))
+    for label, count in zip(answers.labels, np.bincount(answers.label).tolist(), strict=False):
+        metrics.ANSWERS.labels(label.rank.value).inc(count)
