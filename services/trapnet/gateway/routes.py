@@ -1,0 +1,110 @@
+"""The gateway's HTTP API."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import JSONResponse
+from google.protobuf import json_format
+from starlette.datastructures import UploadFile
+
+from trapnet.core.errors import BadInput
+from trapnet.core.runtime.http import NEEDS_KEY, read_body
+from trapnet.core.runtime.keys import SENDERS, Caller, authenticate
+from trapnet.core.runtime.openapi import as_json, json_body
+from trapnet.core.runtime.rpc import measured
+from trapnet.core.runtime.status import MAX_MESSAGE_BYTES
+from trapnet.core.surveillance.file_time import time_in_name
+from trapnet.gateway.ingest import Ingest
+from trapnet.gateway.intake import MAX_ITEMS
+from trapnet.v1 import ingest_pb2 as pb
+
+_FILE = {"type": "string", "format": "binary"}
+_AUDIO_BODY = {
+    "required": True,
+    "content": {
+        "audio/wav": {"schema": _FILE},
+        "multipart/form-data": {
+            "schema": {"type": "object", "properties": {"file": {"type": "array", "items": _FILE}}}
+        },
+    },
+}
+_RESPONSES: dict[int | str, dict[str, Any]] = {
+    200: {"description": "At least one item is durable. Check each result.", **json_body(pb.UploadResponse)},
+    422: {"description": "Every item was refused. Each result says why.", **json_body(pb.UploadResponse)},
+    429: {"description": "The gateway is full. Send the same again after Retry-After."},
+    503: {"description": "An outage. Send the same again after Retry-After."},
+    "4XX": {"description": 'The request or its key is wrong. The body is {"error": "why"}.'},
+}
+
+
+def routes(ingest: Ingest) -> APIRouter:
+    router = APIRouter(prefix="/v1", responses=_RESPONSES)
+
+    async def admitted(request: Request) -> tuple[Caller, bytes]:
+        caller = await authenticate(ingest.keys, request.headers.get("authorization", ""), SENDERS)
+        ingest.outbox.require_room()
+        return caller, await read_body(request, MAX_MESSAGE_BYTES)
+
+    async def answer(upload: pb.UploadRequest, caller: Caller) -> JSONResponse:
+        response = await ingest.upload(upload, caller)
+        return JSONResponse(as_json(response), 200 if any(r.accepted for r in response.results) else 422)
+
+    @router.post("/recordings", openapi_extra={**NEEDS_KEY, "requestBody": _AUDIO_BODY})
+    async def post_recordings(
+        request: Request,
+        trap: Annotated[str, Query(description="Needed with an admin's key.")] = "",
+        time: Annotated[
+            str, Query(description="ISO 8601 or Unix seconds. Default: from the file's name.")
+        ] = "",
+        temperature_c: float | None = None,
+        humidity_pct: float | None = None,
+        kind: Annotated[
+            Literal["triggered", "continuous"] | None, Query(description="Default: triggered up to 2 s.")
+        ] = None,
+        own_from_s: Annotated[
+            float, Query(description="Start of the span that a continuous upload owns.")
+        ] = 0,
+        own_to_s: Annotated[float | None, Query(description="Its end.")] = None,
+    ) -> JSONResponse:
+        """Upload an audio file as the body, or several as a form."""
+        with measured("POST /v1/recordings"):
+            caller, body = await admitted(request)
+            # An offset's plus sign reaches us as a space unless the sender escaped it.
+            time = re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", time)
+            upload = pb.UploadRequest(trap=trap)
+            for name, data in await _files(request, body):
+                named = time_in_name(name)
+                item = upload.items.add(
+                    time=time or (named.isoformat() if named else ""),
+                    temperature_c=temperature_c,
+                    humidity_pct=humidity_pct,
+                )
+                wire_kind = pb.RecordingKind.Value(f"RECORDING_KIND_{(kind or 'unspecified').upper()}")
+                item.recording.CopyFrom(
+                    pb.Recording(audio_file=data, kind=wire_kind, own_from_s=own_from_s, own_to_s=own_to_s)
+                )
+            return await answer(upload, caller)
+
+    @router.post("/upload", openapi_extra={**NEEDS_KEY, "requestBody": json_body(pb.UploadRequest)})
+    async def post_upload(request: Request) -> JSONResponse:
+        """Upload any items, as the JSON form of `trapnet.v1.UploadRequest`."""
+        with measured("POST /v1/upload"):
+            caller, body = await admitted(request)
+            try:
+                upload = json_format.Parse(body, pb.UploadRequest())
+            except (json_format.ParseError, UnicodeDecodeError) as error:
+                raise BadInput(f"the body is not an UploadRequest: {str(error)[:500]}") from None
+            return await answer(upload, caller)
+
+    return router
+
+
+async def _files(request: Request, body: bytes) -> list[tuple[str, bytes]]:
+    if not request.headers.get("content-type", "").startswith("multipart/form-data"):
+        return [("", body)]
+    async with request.form(max_files=MAX_ITEMS) as form:
+        parts = form.multi_items()
+        if loose := [name for name, part in parts if not isinstance(part, UploadFile)]:
+            raise BadInput(f"the form may hold only files; put {loose[0][:40]!r} in the address, after `?`")
+        return [(part.filename or "", await part.read()) for _, part in parts if isinstance(part, UploadFile)]

@@ -1,0 +1,97 @@
+"""The writer, a kafka-python consumer of every topic that is stored."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from kafka import KafkaConsumer
+from kafka.errors import KafkaError
+
+from trapnet.core.errors import Unavailable
+from trapnet.core.runtime.dead_letters import Flood, Sieve
+from trapnet.core.runtime.kafka import client_options, kafka_outage, topic_name
+from trapnet.core.runtime.logs import log
+from trapnet.core.runtime.process import Process
+from trapnet.core.runtime.retry import blocking_through_outages
+from trapnet.core.runtime.rpc import DRAIN_S
+from trapnet.core.store.database import Database
+from trapnet.core.store.writing import STAGE, STORED_TYPES, Writer
+
+
+@asynccontextmanager
+async def service(process: Process) -> AsyncIterator[None]:
+    with Database(process.settings.database_url.get_secret_value(), size=1) as database:
+        consumer = _Consumer(process, Writer(database, process.settings.dead_letter_limit))
+        async with process.running(consumer.run()) as task:
+            yield
+            await asyncio.wait([task], timeout=DRAIN_S)
+
+
+class _Consumer:
+    def __init__(self, process: Process, writer: Writer) -> None:
+        self.process, self.writer = process, writer
+        self.kinds = {topic_name(process.settings, kind): kind for kind in STORED_TYPES}
+        process.health.report("kafka", "not joined yet")
+
+    async def run(self) -> None:
+        consumer = await blocking_through_outages(self.connect)
+        try:
+            while not self.process.stopping.is_set():
+                # 1. Take what has arrived.
+                if polled := await blocking_through_outages(self.poll, consumer):
+                    # 2. Wait until the database has all of it.
+                    await blocking_through_outages(self.store, polled)
+                    # 3. Only now may the offsets move.
+                    await asyncio.to_thread(self.commit, consumer)
+        except Flood as flood:
+            log.error("halted", cause=str(flood))
+            self.process.health.report(STAGE, str(flood))
+        await asyncio.to_thread(consumer.close, False, 3_000)
+
+    def connect(self) -> Any:
+        settings = self.process.settings
+        with kafka_outage():
+            return KafkaConsumer(
+                *self.kinds,
+                **client_options(settings),
+                group_id=settings.topic_prefix + STAGE,
+                auto_offset_reset="earliest",
+                enable_auto_commit=False,
+                allow_auto_create_topics=False,
+                session_timeout_ms=int(settings.kafka_session_timeout_s * 1_000),
+                heartbeat_interval_ms=min(1_000, int(settings.kafka_session_timeout_s * 250)),
+                request_timeout_ms=40_000,
+                fetch_max_bytes=8 * 2**20,
+                max_poll_records=2_000,
+                metrics_enabled=False,
+            )
+
+    def poll(self, consumer: Any) -> dict[Any, list[Any]]:
+        with kafka_outage():
+            polled: dict[Any, list[Any]] = consumer.poll(timeout_ms=500)
+        if consumer.assignment():
+            self.process.health.report("kafka", None)
+        return polled
+
+    def store(self, polled: dict[Any, list[Any]]) -> None:
+        sieve = Sieve(STAGE)
+        batches = [
+            batch
+            for partition, records in polled.items()
+            for batch in sieve.decode(self.kinds[partition.topic], (record.value for record in records))
+        ]
+        try:
+            self.writer.write(batches, sieve)
+        except Unavailable as error:
+            self.process.health.report("database", str(error))
+            raise
+        self.process.health.report("database", None)
+
+    def commit(self, consumer: Any) -> None:
+        try:
+            consumer.commit(timeout_ms=5_000)
+        except KafkaError as error:
+            log.warning(
+                "offsets not committed; the messages may be stored again, harmlessly", cause=repr(error)
+            )
