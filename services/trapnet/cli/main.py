@@ -9,10 +9,23 @@ from trapnet.core.errors import TrapnetError
 
 #: Each command is the attribute of its own name in this module of `trapnet.cli`.
 _MODULES = {
+    "demo": "serve",
+    "up": "serve",
+    "setup": "serve",
+    "serve": "serve",
+    "programme": "registry",
+    "traps": "registry",
+    "keys": "registry",
+    "send": "send",
+    "detections": "detections",
+    "counts": "detections",
+    "review": "detections",
     "classify": "classify",
     "train": "train",
     "evaluate": "train",
     "compare": "train",
+    "models": "models",
+    "reclassify": "models",
     "wings": "wings",
 }
 

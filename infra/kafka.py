@@ -1,0 +1,111 @@
+"""Apache Kafka from Maven Central, as one node on loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from infra.ports import free_port
+from trapnet.core.runtime.tether import Tethered
+from trapnet.core.store.embedded import conda_programs, installed
+
+VERSION = "4.2.2"
+_CLUSTER_ID = "dHJhcG5ldC1sb2NhbC0wMQ"
+_LOGGING = """
+rootLogger.level = WARN
+rootLogger.appenderRef.out.ref = out
+appender.out.type = Console
+appender.out.name = out
+appender.out.layout.type = PatternLayout
+appender.out.layout.pattern = %d %p %m%n
+"""
+
+
+class Kafka:
+    def __init__(
+        self, folder: Path, port: int | None = None, options: Mapping[str, object] | None = None
+    ) -> None:
+        self.folder = folder.absolute()
+        self.port = port or free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        controller = f"127.0.0.1:{free_port()}"
+        self._options = {
+            "node.id": 1,
+            "process.roles": "broker,controller",
+            "controller.quorum.voters": f"1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+            "log.dirs": self.folder / "data",
+            "auto.create.topics.enable": "false",
+            "offsets.topic.num.partitions": 1,
+            "offsets.topic.replication.factor": 1,
+            "transaction.state.log.replication.factor": 1,
+            "share.coordinator.state.topic.replication.factor": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1_000,
+            "broker.session.timeout.ms": 3_000,
+            "broker.heartbeat.interval.ms": 500,
+            "log.cleaner.dedupe.buffer.size": 8 * 2**20,
+            **(options or {}),
+        }
+        self._server: Tethered | None = None
+
+    def start(self) -> None:
+        """Returns once it listens."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        properties, logging = self.folder / "server.properties", self.folder / "log4j2.properties"
+        properties.write_text("".join(f"{name}={value}\n" for name, value in self._options.items()))
+        logging.write_text(_LOGGING)
+        java: list[str | Path] = [
+            _programs() / "java",
+            f"-Dlog4j2.configurationFile={logging}",
+            "-cp",
+            f"{_jars()}/*",
+            "-Xmx1G",
+        ]
+        java += ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+        journal = self.folder / "kafka.log"
+        with journal.open("ab") as output:
+            if not (self.folder / "data/meta.properties").exists():
+                command = [*java, "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", properties]
+                subprocess.run(command, stdout=output, stderr=output, check=True)
+            self._server = Tethered([*java, "kafka.Kafka", properties], stdout=output, stderr=output)
+        deadline = time.monotonic() + 120
+        while self._server.alive and time.monotonic() < deadline:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
+                    return
+            time.sleep(0.1)
+        raise RuntimeError(f"Kafka did not start:\n{journal.read_text()[-2_000:]}")
+
+    def stop(self) -> None:
+        if self._server:
+            self._server.stop()
+
+    def kill(self) -> None:
+        if self._server:
+            self._server.kill()
+
+
+def _programs() -> Path:
+    """A folder with `java` and `mvn`: the system's if Java is 17 or later, or else conda-forge's."""
+    java, maven = shutil.which("java"), shutil.which("mvn")
+    if java and maven and Path(java).parent == Path(maven).parent:
+        banner = subprocess.run([java, "--version"], capture_output=True, text=True).stdout.split()
+        if banner[1:] and int(banner[1].split(".")[0]) >= 17:
+            return Path(java).parent
+    return conda_programs("java", ["openjdk 17.*", "maven"])
+
+
+def _jars() -> Path:
+    def fetch(folder: Path) -> None:
+        programs, pom = _programs(), Path(__file__).with_name("kafka.pom.xml")
+        goal = ["dependency:copy-dependencies", f"-DoutputDirectory={folder}", f"-Dkafka.version={VERSION}"]
+        environment = {**os.environ, "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
+        subprocess.run([programs / "mvn", "-q", "-B", "-f", pom, *goal], env=environment, check=True)
+
+    return installed(f"kafka-{VERSION}", fetch)

@@ -1,0 +1,146 @@
+"""Every service in one process, on an embedded PostgreSQL. The gateway answers after the commit."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, closing
+from functools import partial
+
+import click
+import tzlocal
+
+from trapnet.client.instance import DataFolder
+from trapnet.core.errors import Unavailable
+from trapnet.core.runtime.batches import Batch, FrameBatch, split
+from trapnet.core.runtime.dead_letters import Flood, FloodGuard, Sieve
+from trapnet.core.runtime.http import http_server, new_application
+from trapnet.core.runtime.keys import new_secret
+from trapnet.core.runtime.logs import log
+from trapnet.core.runtime.process import Process, run_service
+from trapnet.core.runtime.rpc import grpc_server
+from trapnet.core.runtime.settings import Settings
+from trapnet.core.runtime.stages import Lineup, classify, compute_features
+from trapnet.core.store.database import Database
+from trapnet.core.store.embedded import Postgres, conda_programs
+from trapnet.core.store.keys import polled_keyring
+from trapnet.core.store.models import polled_lineup
+from trapnet.core.store.schema import set_up
+from trapnet.core.store.writing import STAGE, Writer
+from trapnet.gateway.ingest import Ingest
+from trapnet.gateway.outbox import Outbox
+from trapnet.gateway.routes import routes
+from trapnet.gateway.service import INGEST_SERVICE
+from trapnet.query.service import POOL_SIZE, query_services
+
+_POSTGRES_OPTIONS = {
+    "max_wal_size": "2GB",
+    "work_mem": "32MB",
+    "random_page_cost": 1.1,
+    "log_checkpoints": "off",
+}
+_BLOCK_BYTES = 2 * 2**20
+
+
+def run_standalone(
+    folder: DataFolder, settings: Settings, then: Callable[[Process], Awaitable[None]] | None = None
+) -> None:
+    """Run until a signal comes. `then` is awaited once it is ready."""
+
+    async def ready(process: Process) -> None:
+        at = process.addresses
+        click.echo(
+            f"trapnet is ready: grpc {at['grpc']}  http http://{at['http']}  metrics http://{at['ops']}/metrics"
+        )
+        click.echo(f"Its data is in {folder.path}", err=True)
+        if then:
+            await then(process)
+
+    with folder.owned():
+        run_service("standalone", partial(_service, folder), settings, ready)
+
+
+@asynccontextmanager
+async def _service(folder: DataFolder, process: Process) -> AsyncIterator[None]:
+    programs = await asyncio.to_thread(conda_programs, "postgresql-17", ["postgresql 17.*"])
+    postgres = Postgres(programs, folder.path / "postgres", _POSTGRES_OPTIONS)
+    with (
+        closing(postgres),
+        Database(postgres.url(), size=POOL_SIZE) as queries,
+        Database(postgres.url()) as writes,
+    ):
+        postgres.start()
+        if not folder.key_file.exists():
+            folder.save_admin_key(new_secret())
+        set_up(writes, time_zone=_first_time_zone(process.settings), admin_key=folder.admin_key())
+        keys = polled_keyring(writes)
+        pipeline = _Pipeline(process, writes)
+        outbox = Outbox(pipeline.sink, capacity_bytes=process.settings.gateway_buffer_mb << 20, lanes=2)
+        ingest = Ingest(keys, outbox)
+        application = new_application()
+        application.include_router(routes(ingest))
+        await keys.fresh()
+        async with (
+            process.running(_keep_running(postgres, process)),
+            process.running(keys.poll(process.health.report)),
+            process.running(outbox.run()),
+            http_server(process, application),
+            grpc_server(process, keys, {INGEST_SERVICE: ingest, **query_services(process, queries)}),
+        ):
+            with folder.announcing(process.addresses["grpc"].replace("0.0.0.0:", "127.0.0.1:")):
+                yield
+
+
+class _Pipeline:
+    """Calls the stages in turn."""
+
+    def __init__(self, process: Process, database: Database) -> None:
+        limit = process.settings.dead_letter_limit
+        self._health = process.health
+        self._lineup = polled_lineup(database)
+        self._writer = Writer(database, limit)
+        self._guards = {stage: FloodGuard(limit) for stage in ("features", "classifier")}
+        self._halted = ""
+
+    async def sink(self, batches: Sequence[Batch]) -> None:
+        if not self._halted:
+            try:
+                return await asyncio.to_thread(self._run, batches, await self._lineup.fresh())
+            except Flood as flood:
+                log.error("halted", cause=str(flood))
+                self._halted = str(flood)
+                self._health.report("pipeline", self._halted)
+        raise Unavailable(self._halted)
+
+    def _run(self, batches: Sequence[Batch], lineup: Lineup) -> None:
+        first, second = Sieve("features"), Sieve("classifier")
+        detections = [
+            found
+            for batch in batches
+            if isinstance(batch, FrameBatch)
+            for block in split(batch, _BLOCK_BYTES)
+            for features in first.apply(compute_features, block)
+            for found in second.apply(partial(classify, lineup=lineup), features)
+        ]
+        for sieve in (first, second):
+            self._guards[sieve.stage].check(sieve)
+        self._writer.write([*batches, *detections, first.letters, second.letters], Sieve(STAGE))
+
+
+async def _keep_running(postgres: Postgres, process: Process) -> None:
+    while True:
+        await asyncio.sleep(1)
+        if not postgres.alive:
+            log.error("PostgreSQL stopped; starting it again")
+            process.health.report("database", "restarting")
+            await asyncio.to_thread(postgres.start)
+            process.health.report("database", None)
+
+
+def _first_time_zone(settings: Settings) -> str:
+    """A new programme counts days in this machine's zone, unless TRAPNET_TIME_ZONE names another."""
+    if "time_zone" in settings.model_fields_set:
+        return settings.time_zone
+    try:
+        local = tzlocal.get_localzone_name()
+    except LookupError:
+        return settings.time_zone
+    return local if local and "/" in local and local != "Etc/UTC" else settings.time_zone

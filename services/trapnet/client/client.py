@@ -1,0 +1,200 @@
+"""The client's methods for everyday work. The generated stubs beside them reach every other call."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
+
+from trapnet.client.channel import KeyedChannel
+from trapnet.client.instance import DataFolder
+from trapnet.core.errors import Unavailable
+from trapnet.core.runtime.status import MAX_MESSAGE_BYTES
+from trapnet.v1 import detections_pb2, ingest_pb2, models_pb2, registry_pb2
+from trapnet.v1.detections_pb2_grpc import DetectionServiceStub
+from trapnet.v1.ingest_pb2_grpc import IngestServiceStub
+from trapnet.v1.models_pb2_grpc import ModelServiceStub
+from trapnet.v1.registry_pb2_grpc import RegistryServiceStub
+
+T = TypeVar("T")
+
+_REQUEST_BYTES = 850_000
+_REQUEST_ITEMS = 2_000
+_REQUESTS_AT_ONCE = 4
+
+
+class Client:
+    """One server and one key. A failed call raises an error from `trapnet.core.errors`.
+
+    >>> with Client("127.0.0.1:7400", key) as client:  # doctest: +SKIP
+    ...     for detection in client.detections(taxa=["Aedes"], since="2026-06-01"):
+    ...         print(detection.trap, detection.sex)
+    """
+
+    def __init__(self, server: str, key: str, *, retry_s: float = 60) -> None:
+        """`retry_s` is how long uploads and live streams outlast an outage."""
+        channel: Any = KeyedChannel(server, key.strip())
+        self._channel, self._retry_s = channel, retry_s
+        self.ingest_api: IngestServiceStub = IngestServiceStub(channel)
+        self.registry_api: RegistryServiceStub = RegistryServiceStub(channel)
+        self.detection_api: DetectionServiceStub = DetectionServiceStub(channel)
+        self.model_api: ModelServiceStub = ModelServiceStub(channel)
+        #: The caveats of the models whose answers this client has been given, by name.
+        self.model_notes: dict[str, str] = {}
+
+    @classmethod
+    def local(cls, data: Path | str | None = None, *, key: str | None = None) -> Self:
+        """The standalone instance on a data folder (default: the user's), as its admin unless given a key."""
+        folder = DataFolder.at(data)
+        return cls(folder.address(), key or folder.admin_key())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def upload(self, items: Iterable[ingest_pb2.Item], *, trap: str = "") -> Iterator[ingest_pb2.ItemResult]:
+        """Send items as the results are read, in batches, and again after an outage. One result for each."""
+
+        def send(batch: Sequence[ingest_pb2.Item]) -> Sequence[ingest_pb2.ItemResult]:
+            request = ingest_pb2.UploadRequest(trap=trap, items=batch)
+            if len(batch) == 1 and request.ByteSize() > MAX_MESSAGE_BYTES:
+                return [
+                    ingest_pb2.ItemResult(
+                        error=f"the item is over {MAX_MESSAGE_BYTES >> 20} MiB; send it in parts"
+                    )
+                ]
+            return self.retrying(lambda: self.ingest_api.Upload(request).results)
+
+        sent: deque[Future[Sequence[ingest_pb2.ItemResult]]] = deque()
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            for batch in _batches(items):
+                sent.append(pool.submit(send, batch))
+                if len(sent) == _REQUESTS_AT_ONCE:
+                    yield from sent.popleft().result()
+            while sent:
+                yield from sent.popleft().result()
+
+    def add_trap(self, name: str, latitude: float, longitude: float, **fields: Any) -> registry_pb2.Trap:
+        """`fields` are the other fields of `Trap`."""
+        trap = registry_pb2.Trap(name=name, latitude=latitude, longitude=longitude, **fields)
+        return self.registry_api.CreateTrap(registry_pb2.CreateTrapRequest(trap=trap)).trap
+
+    def traps(self) -> Iterator[registry_pb2.Trap]:
+        for page in pages(self.registry_api.ListTraps, registry_pb2.ListTrapsRequest()):
+            yield from page.traps
+
+    def add_key(self, *, name: str = "", role: str = "", trap: str = "") -> registry_pb2.CreateKeyResponse:
+        """A key for a trap, or for a named person in a role. Its `secret` cannot be had again."""
+        key = registry_pb2.Key(name=name, role=role, trap=trap)
+        return self.registry_api.CreateKey(registry_pb2.CreateKeyRequest(key=key))
+
+    def keys(self) -> Iterator[registry_pb2.Key]:
+        for page in pages(self.registry_api.ListKeys, registry_pb2.ListKeysRequest()):
+            yield from page.keys
+
+    def detections(self, *, newest_first: bool = False, **wanted: Any) -> Iterator[detections_pb2.Detection]:
+        """Every detection that matches. `wanted` are the fields of `DetectionFilter`."""
+        request = detections_pb2.ListDetectionsRequest(
+            filter=detections_pb2.DetectionFilter(**wanted), newest_first=newest_first
+        )
+        for page in pages(self.detection_api.ListDetections, request):
+            self.model_notes.update(page.model_notes)
+            yield from page.detections
+
+    def follow(self, **wanted: Any) -> Iterator[detections_pb2.Detection]:
+        """Each matching detection stored after this call returns, once, across reconnections too."""
+        request = detections_pb2.WatchDetectionsRequest(filter=detections_pb2.DetectionFilter(**wanted))
+
+        def connect() -> tuple[
+            detections_pb2.WatchDetectionsResponse, Iterator[detections_pb2.WatchDetectionsResponse]
+        ]:
+            stream = self.detection_api.WatchDetections(request)
+            if (first := next(stream, None)) is None:
+                raise Unavailable("the server is stopping")
+            return first, stream
+
+        def each(
+            response: detections_pb2.WatchDetectionsResponse,
+            stream: Iterator[detections_pb2.WatchDetectionsResponse],
+        ) -> Iterator[detections_pb2.Detection]:
+            # What has been given since the last token, which a new connection would send again.
+            given: set[str] = set()
+            while True:
+                self.model_notes.update(response.model_notes)
+                yield from (found for found in response.detections if found.id not in given)
+                given.update(found.id for found in response.detections)
+                if response.resume_token:
+                    request.resume_token = response.resume_token
+                    given.clear()
+                try:
+                    response = next(stream)
+                except (Unavailable, StopIteration):
+                    response, stream = self.retrying(connect)
+
+        return each(*connect())
+
+    def counts(
+        self, *, by: str = "day", per_trap: bool = False, **wanted: Any
+    ) -> Sequence[detections_pb2.Count]:
+        chosen = detections_pb2.DetectionFilter(**wanted)
+        request = detections_pb2.CountDetectionsRequest(filter=chosen, by=by, per_trap=per_trap)
+        return self.detection_api.CountDetections(request).counts
+
+    def review(
+        self, ids: Iterable[str], verdict: str, *, taxon: str = "", sex: str = "", note: str = ""
+    ) -> int:
+        request = detections_pb2.ReviewDetectionsRequest(
+            ids=ids, verdict=verdict, taxon=taxon, sex=sex, note=note
+        )
+        return self.detection_api.ReviewDetections(request).reviewed
+
+    def register_model(self, data: bytes, *, name: str = "") -> models_pb2.Model:
+        starts = range(0, len(data) or 1, _REQUEST_BYTES)
+        pieces = (
+            models_pb2.RegisterModelRequest(name=name, chunk=data[at : at + _REQUEST_BYTES]) for at in starts
+        )
+        return self.model_api.RegisterModel(pieces).model
+
+    def models(self) -> Iterator[models_pb2.Model]:
+        for page in pages(self.model_api.ListModels, models_pb2.ListModelsRequest()):
+            yield from page.models
+
+    def retrying(self, call: Callable[[], T]) -> T:
+        """Repeat a call that is safe to repeat while it meets an outage, for up to `retry_s`."""
+        return Retrying(
+            retry=retry_if_exception_type(Unavailable),
+            wait=wait_random_exponential(multiplier=0.1, max=3),
+            stop=stop_after_delay(self._retry_s),
+            reraise=True,
+        )(call)
+
+
+def pages(call: Callable[[Any], T], request: Any) -> Iterator[T]:
+    """Every page of a listing."""
+    while True:
+        page: Any = call(request)
+        yield page
+        if not page.next_page_token:
+            return
+        request.page_token = page.next_page_token
+
+
+def _batches(items: Iterable[ingest_pb2.Item]) -> Iterator[list[ingest_pb2.Item]]:
+    batch: list[ingest_pb2.Item] = []
+    size = 0
+    for item in items:
+        item_size = item.ByteSize()
+        if batch and (size + item_size > _REQUEST_BYTES or len(batch) == _REQUEST_ITEMS):
+            yield batch
+            batch, size = [], 0
+        batch.append(item)
+        size += item_size
+    if batch:
+        yield batch
