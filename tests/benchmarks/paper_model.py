@@ -1,64 +1,23 @@
-"""The trap paper's best model, trained on simulated flights, and the plain script that is our baseline."""
+"""The trap paper's best model, trained on simulated flights."""
 
 import warnings
-from dataclasses import dataclass
 
-import librosa
 import numpy as np
-import scipy.signal
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from tests.benchmarks.plain_script import PaperModel
 from trapnet.core.wingbeat.answers import Certainty
 from trapnet.core.wingbeat.features import extract
-from trapnet.core.wingbeat.frame import RATE_HZ
 from trapnet.core.wingbeat.graph import Graph, Tree
 from trapnet.core.wingbeat.model import ModelInfo
 from trapnet.core.wingbeat.simulator import simulate_flights
 
 GENERA = ("Aedes", "Culex")
 SEXES = ("female", "male")
-# Made once, as a careful script would.
-_MEL_FILTERS = librosa.filters.mel(sr=RATE_HZ, n_fft=512, n_mels=16)
-
-
-def plain_features(samples):
-    """The paper's five features by SciPy and librosa, for one int16 frame or a matrix of them."""
-    frames = samples.astype(np.float32) / 32_768
-    frames -= frames.mean(axis=-1, keepdims=True)
-    frequencies_hz, psd = scipy.signal.welch(frames, RATE_HZ, nperseg=512)
-    psd_db = 10 * np.log10(psd + 1e-20)
-    band = (frequencies_hz >= 300) & (frequencies_hz <= 900)
-    power = np.abs(librosa.stft(frames, n_fft=512, hop_length=64, center=False)) ** 2
-    spectrogram = librosa.power_to_db(_MEL_FILTERS @ power, top_db=None)
-    mfcc = librosa.feature.mfcc(S=spectrogram, n_mfcc=16)
-    flat = (*frames.shape[:-1], 144)
-    return {
-        "psd_db": psd_db,
-        "f0_hz": frequencies_hz[band][psd_db[..., band].argmax(axis=-1)],
-        "f0_power_db": psd_db[..., band].max(axis=-1),
-        "spectrogram": spectrogram.swapaxes(-1, -2).reshape(flat),
-        "mfcc": mfcc.swapaxes(-1, -2).reshape(flat),
-    }
-
-
-@dataclass(frozen=True)
-class PaperModel:
-    """It can be pickled, to reach the baseline's processes."""
-
-    genus: Pipeline
-    sex: dict[str, HistGradientBoostingClassifier]
-    #: The same model as one of our model files.
-    onnx: bytes
-
-    def classify_frame(self, samples):
-        """The baseline: (genus, sex, f0_hz) for one frame of 1,024 int16 samples."""
-        features = plain_features(samples)
-        genus = str(self.genus.predict(features["spectrogram"][None])[0])
-        return genus, str(self.sex[genus].predict(features["mfcc"][None])[0]), float(features["f0_hz"])
 
 
 def train(rng, count=4_000):

@@ -37,6 +37,10 @@ _CHUNK = 256
 #: From this many samples, a recording has something to add to its strongest frame.
 _LONG = FRAME * 5 // 4
 
+# glibc hands freed memory back to the system until it has once seen a large block freed. Without this, faulting
+# the same pages in again takes a quarter of every batch's time.
+np.empty(16 << 20, np.uint8)
+
 
 class _Block(NamedTuple):
     """Whole recordings of one length, at the analysis rate."""
@@ -106,7 +110,8 @@ def _extract(waveforms: Waveforms, quietest: bool) -> Features:
     if struck.any():
         power[struck] = spectra(frames[struck] * np.repeat(gain[struck], STEP, axis=1)).power
         energy = energy * gain * gain
-    humming = _remove_hum(power, blocks)
+    hum_energy = _remove_hum(power, blocks)
+    humming = hum_energy > 0
     for block in blocks:
         # Above a slow sensor's band there is nothing, which would pass for a very low noise floor.
         if (top := int(0.45 * block.sent_rate_hz / BIN_HZ)) < WHOLE_BINS - 1:
@@ -115,7 +120,7 @@ def _extract(waveforms: Waveforms, quietest: bool) -> Features:
     comb = find_comb(power)
     periodic = flags.periodicity(power, comb.f0_hz)
     silent = flags.no_wingbeat(comb, periodic, energy, struck)
-    hum = flags.hum(power, comb.f0_hz, periodic, energy) | (humming & silent)
+    hum = flags.hum(power, comb.f0_hz, periodic, energy, hum_energy == 0) | (humming & silent)
     insect = ~(hum | silent)
     quality = (
         Quality.TWO_INSECTS.value * (flags.two_insects(comb) & insect & ~humming)
@@ -124,7 +129,7 @@ def _extract(waveforms: Waveforms, quietest: bool) -> Features:
         | Quality.HUM.value * hum
         | Quality.NO_WINGBEAT.value * (silent & ~hum)
     )
-    measures = _measures(blocks, energy, power, comb)
+    measures = _measures(blocks, energy, np.nan_to_num(hum_energy), power, comb)
     for values in measures.values():
         values[~insect] = np.nan
     return {
@@ -147,37 +152,44 @@ def _strongest(blocks: list[_Block], count: int) -> tuple[Floats, Floats]:
     return frames, energy
 
 
-def _remove_hum(power: Floats, blocks: list[_Block]) -> flags.Mask:
-    """Where a recording's quietest frame is hum, flatten that hum's lines in `power`. Says where it was."""
-    humming = np.zeros(len(power), bool)
+def _remove_hum(power: Floats, blocks: list[_Block]) -> Floats:
+    """Where a recording's quietest frame is hum, flatten that hum's lines in `power`.
+
+    Returns the hum's highest wing energy: 0 where there is none, and NaN for a recording too short to say.
+    """
+    hum_energy = np.full(len(power), np.nan, np.float32)
     long = [block for block in blocks if block.signal.shape[1] >= _LONG]
     if not long:
-        return humming
+        return hum_energy
     rows = np.concatenate([block.rows for block in long])
     frames, energy = map(
         np.concatenate, zip(*(frame.quietest(b.signal, b.energy) for b in long), strict=True)
     )
     background = spectra(frames).power
     f0_hz = find_comb(background).f0_hz
-    hums = flags.hum(background, f0_hz, flags.periodicity(background, f0_hz), energy)
+    hums = flags.hum(
+        background, f0_hz, flags.periodicity(background, f0_hz), energy, np.zeros(len(rows), bool)
+    )
+    hum_energy[rows] = energy.max(axis=1) * hums
     rows, background = rows[hums], background[hums]
     usual = np.median(background[:, : BINS // 2], axis=1, keepdims=True)
     power[rows] = np.maximum(power[rows] - 2 * background, np.minimum(power[rows], usual))
-    humming[rows] = True
-    return humming
+    return hum_energy
 
 
-def _measures(blocks: list[_Block], energy: Floats, power: Floats, comb: Comb) -> dict[str, Floats]:
+def _measures(
+    blocks: list[_Block], energy: Floats, hum_energy: Floats, power: Floats, comb: Comb
+) -> dict[str, Floats]:
     noise_density = np.exp(comb.noise_db * np.float32(np.log(10) / 10))
     noise_power = noise_density * np.float32(RATE_HZ / 2)
     flying = outline.in_flight(energy, noise_power)
     duration_s, body_wing_ratio = np.empty((2, len(power)), np.float32)
     for rows, signal, whole, _ in blocks:
-        steps = (
-            flying[rows] if whole.shape[1] == energy.shape[1] else outline.in_flight(whole, noise_power[rows])
-        )
+        steps = flying[rows]
+        if signal.shape[1] > FRAME:
+            steps = outline.in_flight(np.maximum(whole - hum_energy[rows, None], 0), noise_power[rows])
         duration_s[rows] = steps.sum(axis=1) * (STEP / RATE_HZ)
-        body_wing_ratio[rows] = outline.body_wing_ratio(signal, comb.f0_hz[rows])
+        body_wing_ratio[rows] = outline.body_wing_ratio(signal, whole, comb.f0_hz[rows])
 
     above_body = np.arange(BINS, dtype=np.float32) > comb.f0_hz[:, None] / np.float32(2 * BIN_HZ)
     wing_power = np.einsum("nk,nk->n", power, above_body) * np.float32(BIN_HZ) - noise_power

@@ -37,9 +37,14 @@ def no_wingbeat(comb: Comb, periodic: Floats, energy: Floats, struck: Mask) -> M
     return np.asarray(faint | (brief & ~slow_and_regular))
 
 
-def hum(power: Floats, f0_hz: Floats, periodic: Floats, energy: Floats) -> Mask:
-    """Steady across the frame, and repeating with the mains rather than at a wingbeat of its own."""
-    found = np.zeros(len(power), bool)
+def hum(power: Floats, f0_hz: Floats, periodic: Floats, energy: Floats, passing: Mask) -> Mask:
+    """Steady across the frame, and repeating with the mains rather than at a wingbeat of its own.
+
+    `passing` marks frames whose recording is free of hum elsewhere, which get the benefit of the doubt.
+    """
+    # A lamp's flicker is hum even as it is switched on.
+    found = (np.abs(f0_hz - 100) < 0.4) | (np.abs(f0_hz - 120) < 0.4)
+    found &= periodic > 0.3
     running = np.cumsum(energy, axis=1)
     for mains_hz in _MAINS_HZ:
         steps = round(2 * RATE_HZ / mains_hz / STEP)
@@ -52,7 +57,8 @@ def hum(power: Floats, f0_hz: Floats, periodic: Floats, energy: Floats) -> Mask:
         repeats /= lines.sum(axis=1) * _window_overlap(mains_hz) + np.float32(1e-30)
         own = periodic[rows] / _window_overlap(f0_hz[rows])
         ripple = (np.abs(f0_hz[rows, None] / _RIPPLES_HZ - 1) < 0.006).any(axis=1) & (swing[rows] < 1.5)
-        found[rows] |= (repeats > 0.5) & ((repeats > own + 0.1) | (f0_hz[rows] < 130) | ripple)
+        suspect = np.where(passing[rows], ripple & (f0_hz[rows] < 200), ripple | (f0_hz[rows] < 130))
+        found[rows] |= (repeats > 0.5) & ((repeats > own + 0.1) | suspect)
     return found
 
 
@@ -63,10 +69,10 @@ def _window_overlap(frequency_hz: Floats | float) -> Floats:
 
 
 def two_insects(comb: Comb) -> Mask:
-    """Sharp peaks that are no harmonics of the fundamental: two of them, or one that is nearly the tallest."""
+    """Sharp peaks that are no harmonics of the fundamental. One clear peak is enough, or several faint ones."""
     level = comb.level_db
     top = comb.harmonics_db.max(axis=1)
-    floor = np.maximum(comb.noise_db + 7, top - 30)
+    floor = np.maximum(comb.noise_db + 6, top - 30)
     flat = level.ravel()
     peaks = (level > floor[:, None]).ravel()[1:-1] & (flat[1:-1] > flat[:-2]) & (flat[1:-1] >= flat[2:])
     rows, bins = np.divmod(np.flatnonzero(peaks) + 1, BINS)
@@ -85,7 +91,7 @@ def two_insects(comb: Comb) -> Mask:
     near, depth = distance < 1 + 0.06 * position, top[rows] - height
     evidence = np.minimum(2 * (prominence - 7 - 0.2 * depth * near), np.minimum(height - floor[rows], 6))
     evidence = np.maximum(evidence, 0) * ((distance > 0.8) & (curvature > 3)) * (1 + (~near & (depth < 10)))
-    return np.bincount(rows, evidence, len(level)) > 6
+    return np.bincount(rows, evidence, len(level)) > 5
 
 
 def strike_gain(energy: Floats) -> Floats:

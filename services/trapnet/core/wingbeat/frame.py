@@ -2,7 +2,6 @@
 
 import numpy as np
 import soxr
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from trapnet.core.wingbeat.waveforms import Samples
@@ -22,19 +21,26 @@ _TAPER = np.hanning(_STEPS_IN_FRAME + 2)[1:-1].astype(np.float32)
 def at_analysis_rate(samples: Samples, sample_rate_hz: int) -> Floats:
     """Recordings of shape (n, samples), scaled to ±1, less their means, at 9,603 Hz and a frame or longer."""
     signal = samples.astype(np.float32)
-    signal -= signal.mean(axis=1, keepdims=True)
+    signal -= (np.einsum("nk->n", signal) / np.float32(signal.shape[1]))[:, None]
     if samples.dtype.kind == "i":
         signal *= np.float32(1 / 32_768)
     if sample_rate_hz != RATE_HZ:
         # The resampler takes the signal to be zero beyond its ends, and would ring at the step.
-        ends = np.linspace(signal[:, 0], signal[:, -1], signal.shape[1], axis=1, dtype=np.float32)
-        resampled = soxr.resample((signal - ends).T, sample_rate_hz, RATE_HZ).T
-        ends = np.linspace(signal[:, 0], signal[:, -1], resampled.shape[1], axis=1, dtype=np.float32)
-        signal = np.ascontiguousarray(resampled + ends)
+        first, rise = signal[:, :1].copy(), signal[:, -1:] - signal[:, :1]
+        signal -= first + rise * np.linspace(0, 1, signal.shape[1], dtype=np.float32)
+        signal = np.stack([soxr.resample(row, sample_rate_hz, RATE_HZ, "MQ") for row in signal])
+        signal += first + rise * np.linspace(0, 1, signal.shape[1], dtype=np.float32)
     if (missing := FRAME - signal.shape[1]) > 0:
         signal = np.pad(signal, ((0, 0), (missing // 2, missing - missing // 2)), mode="edge")
         signal -= signal.mean(axis=1, keepdims=True)
     return signal
+
+
+def windows(rows: Floats, length: int, hop: int = 1) -> Floats:
+    """A view of shape (n, windows, length). NumPy's `sliding_window_view` costs more than a flight's spectrum."""
+    rows = np.ascontiguousarray(rows)
+    shape = (len(rows), (rows.shape[1] - length) // hop + 1, length)
+    return np.ndarray(shape, np.float32, rows, strides=(4 * rows.shape[1], 4 * hop, 4))
 
 
 def wing_energy(signal: Floats) -> Floats:
@@ -56,18 +62,18 @@ def strongest(signal: Floats, energy: Floats) -> tuple[Floats, Floats]:
     """The frame that holds most wing energy, and its energy. A short flight ends up in its middle."""
     if signal.shape[1] == FRAME:
         return signal, energy
-    windows = sliding_window_view(energy, _STEPS_IN_FRAME, axis=1)
-    return _cut(signal, energy, np.einsum("nwk,k->nw", windows, _TAPER).argmax(axis=1))
+    return _cut(
+        signal, energy, np.einsum("nwk,k->nw", windows(energy, _STEPS_IN_FRAME), _TAPER).argmax(axis=1)
+    )
 
 
 def quietest(signal: Floats, energy: Floats) -> tuple[Floats, Floats]:
     """The frame that holds least wing energy, and its energy."""
-    windows = sliding_window_view(energy, _STEPS_IN_FRAME, axis=1)
-    return _cut(signal, energy, np.einsum("nwk->nw", windows).argmin(axis=1))
+    return _cut(signal, energy, np.einsum("nwk->nw", windows(energy, _STEPS_IN_FRAME)).argmin(axis=1))
 
 
 def _cut(signal: Floats, energy: Floats, step: NDArray[np.intp]) -> tuple[Floats, Floats]:
     rows = np.arange(len(signal))
-    frames = sliding_window_view(signal, FRAME, axis=1)[rows, step * STEP]
+    frames = windows(signal, FRAME, STEP)[rows, step]
     frames -= frames.mean(axis=1, keepdims=True)
-    return frames, sliding_window_view(energy, _STEPS_IN_FRAME, axis=1)[rows, step]
+    return frames, windows(energy, _STEPS_IN_FRAME)[rows, step]

@@ -110,7 +110,8 @@ def _anchor(level: Floats) -> tuple[Floats, Floats]:
     merit = np.minimum(shifted(0) - sides, np.float32(10))
     merit *= 3
     merit += shifted(0)
-    merit += np.minimum(np.arange(first, stop, dtype=np.float32) - 16, 0)
+    # Rumble is likeliest below 300 Hz, and of equal peaks the lower is likelier to be among the first eight.
+    merit += np.interp(np.arange(first, stop), [first, 16, stop], [-11, 0, -8]).astype(np.float32)
     bins = merit.argmax(axis=1) + first
     return _summit(level, bins)[:2]
 

@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from trapnet.core.wingbeat.frame import RATE_HZ, Floats
+from trapnet.core.wingbeat.frame import RATE_HZ, STEP, Floats
 
 #: A flight lasts while its wing amplitude is above a tenth of its peak, and above the noise.
 _EDGE_POWER = 0.01
+_BEATS = 6
 
 
 def in_flight(energy: Floats, noise_power: Floats) -> NDArray[np.bool_]:
@@ -21,39 +22,36 @@ def in_flight(energy: Floats, noise_power: Floats) -> NDArray[np.bool_]:
     return np.asarray(envelope >= edge[:, None])
 
 
-def body_and_wings(signal: Floats, f0_hz: Floats) -> tuple[Floats, Floats, NDArray[np.intp]]:
-    """Split each row into its body and wing parts, with one value for each wingbeat.
+def body_and_wings(signal: Floats, energy: Floats, f0_hz: Floats) -> tuple[Floats, Floats]:
+    """The body and wing parts of the six wingbeats at each flight's peak, each of shape (n, 6).
 
     The body is the curve through each beat's minimum, above the background; the wings are the mean of the
-    rest. A shadow is turned over first, so that it reads like backscatter. Rows have different numbers of
-    beats, so both parts are flat arrays, and the third result is the index of each row's first beat.
+    rest. A shadow is turned over first, so that it reads like backscatter.
     """
     count, length = signal.shape
-    beats = np.maximum((length / RATE_HZ * f0_hz).astype(np.intp), 1)
-    first = np.cumsum(beats) - beats
-    row = np.repeat(np.arange(count), beats)
-    starts = row * length + (np.arange(len(row)) - first[row]) * length // beats[row]
-    flat = signal.ravel()
-    low, high = np.minimum.reduceat(flat, starts), np.maximum.reduceat(flat, starts)
-    mean = np.add.reduceat(flat, starts) / np.diff(starts, append=flat.size).astype(np.float32)
+    period = (np.float32(RATE_HZ) / np.maximum(f0_hz, np.float32(60)))[:, None]
+    peak = (energy.argmax(axis=1)[:, None] + 0.5) * STEP
+    first = np.minimum(np.maximum(peak - _BEATS / 2 * period, 0), length - 2 - _BEATS * period)
+    edges = (first + period * np.arange(_BEATS + 1)).astype(np.intp)
+    starts, flat = (edges + np.arange(count)[:, None] * length).ravel(), signal.ravel()
+    low, high, total = (
+        reduce.reduceat(flat, starts).reshape(count, _BEATS + 1)[:, :-1]
+        for reduce in (np.minimum, np.maximum, np.add)
+    )
+    mean = total / (edges[:, 1:] - edges[:, :-1]).astype(np.float32)
 
     # The background is the level where the wings are faintest.
-    swing = high - low
-    faint = swing <= np.float32(1.5) * np.minimum.reduceat(swing, first)[row]
-    background = (np.add.reduceat(mean * faint, first) / np.add.reduceat(faint, first, dtype=np.float32))[row]
-    upward = (np.add.reduceat((mean - background) * swing, first) >= 0)[row]
-    return (
-        np.where(upward, low - background, background - high),
-        np.where(upward, mean - low, high - mean),
-        first,
+    steps = signal[:, : energy.shape[1] * STEP].reshape(count, -1, STEP)
+    faint = energy <= 3 * energy.min(axis=1, keepdims=True)
+    background = np.einsum("ns,ns->n", np.einsum("nsk->ns", steps), faint) / (
+        STEP * faint.sum(axis=1, dtype=np.float32)
     )
+    background = background[:, None]
+    upward = mean.sum(axis=1, keepdims=True) >= _BEATS * background
+    return np.where(upward, low - background, background - high), np.where(upward, mean - low, high - mean)
 
 
-def body_wing_ratio(signal: Floats, f0_hz: Floats) -> Floats:
-    """Body over wings where the wings are strong. It is 0 when the sensor filters the body out."""
-    body, wings, first = body_and_wings(signal, f0_hz)
-    weight = wings * wings
-    ratio = np.add.reduceat(body * weight, first) / (
-        np.add.reduceat(wings * weight, first) + np.float32(1e-30)
-    )
-    return np.asarray(np.maximum(ratio, 0))
+def body_wing_ratio(signal: Floats, energy: Floats, f0_hz: Floats) -> Floats:
+    """Body over wings at the flight's peak. It is 0 when the sensor filters the body out."""
+    body, wings = body_and_wings(signal, energy, f0_hz)
+    return np.asarray(np.maximum(body.sum(axis=1), 0) / np.maximum(wings.sum(axis=1), np.float32(1e-12)))

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
-from scipy.fft import rfft
 
-from trapnet.core.wingbeat.frame import FRAME, RATE_HZ, STEP, Floats
+from trapnet.core.wingbeat.frame import FRAME, RATE_HZ, STEP, Floats, windows
 
 SEGMENT = 512
 HOP = 64
@@ -16,7 +16,11 @@ MEL_BANDS = 16
 
 #: Frames transformed together, so that their segments stay in the processor's cache.
 _BLOCK = 16
+#: Past this many samples in one call, OpenCV would wake its other threads.
+_ONE_THREAD = 80_000
 _WINDOW = np.hanning(SEGMENT + 1)[:-1].astype(np.float32)
+#: The window's own transform, for each unit of a segment's sum.
+_WINDOW_TRANSFORM = np.array([0.5, -0.25, 0], np.float32)
 #: From squared magnitudes to one-sided power per Hz.
 _DENSITY = np.float32(2 / (RATE_HZ * np.sum(_WINDOW.astype(float) ** 2)))
 
@@ -44,40 +48,60 @@ def decibels(power: Floats, floor: float = 1e-20) -> Floats:
 def spectra(frames: Floats) -> Spectra:
     """Transform frames of shape (n, 1024) that have had their means removed."""
     count = len(frames)
-    sums = np.empty((count, 2, BINS), np.float32)
-    mel = np.empty((count, SEGMENTS, MEL_BANDS), np.float32)
-    lowest = np.empty((count, 3, 2), np.complex64)
-    segments = np.lib.stride_tricks.sliding_window_view(frames, SEGMENT, axis=1)[:, ::HOP]
+    sums = np.empty((count, 2, SEGMENT), np.float32)
+    mel = np.empty((count + _BLOCK, SEGMENTS, MEL_BANDS), np.float32)
+    lowest = np.empty((count, 3, 3), np.float32)
+    segments = windows(frames, SEGMENT, HOP)
+    work = np.zeros((_BLOCK, SEGMENTS, SEGMENT), np.float32)
     for start in range(0, count, _BLOCK):
         block = slice(start, start + _BLOCK)
-        transform = rfft(segments[block] * _WINDOW)
-        lowest[block] = transform[:, ::4, :2]
-        power = np.abs(transform)
-        power *= power
-        # Stacked products are taken frame by frame, so their rounding does not depend on the batch.
-        np.matmul(power, _MEL_FILTERS, out=mel[block])
-        np.matmul(_AVERAGES, power, out=sums[block])
+        used = work[: count - start]
+        transform(np.multiply(segments[block], _WINDOW, out=used))
+        lowest[block] = used[:, ::4, :3]
+        np.square(used, out=used)
+        np.matmul(_AVERAGES, used, out=sums[block])
+        # Always a whole block, because a product's rounding depends on its shape.
+        np.matmul(work.reshape(-1, SEGMENT), _MEL_FILTERS, out=mel[block].reshape(-1, MEL_BANDS))
 
     # Welch's method removes each segment's own mean, which under a Hann window changes only two bins.
     quarters = np.einsum("nqk->nq", frames.reshape(count, 4, SEGMENT // 2))
-    lowest -= (quarters[:, :-1] + quarters[:, 1:])[:, :, None] * np.array([0.5, -0.25], np.float32)
-    welch = sums[:, 0]
-    welch[:, :2] = (np.abs(lowest) ** 2).sum(axis=1) * (_DENSITY / 3)
+    lowest -= (quarters[:, :-1] + quarters[:, 1:])[:, :, None] * _WINDOW_TRANSFORM
+    sums[:, 0, :3] = np.einsum("nsk,nsk->nk", lowest, lowest) * (_DENSITY / 3)
+    welch, power = unpack(sums[:, 0]), unpack(sums[:, 1])
     welch[:, :: BINS - 1] /= 2
-    mel_db = decibels(mel, 1e-10)
+    mel_db = decibels(mel[:count], 1e-10)
     flat = (count, SEGMENTS * MEL_BANDS)
-    return Spectra(decibels(welch), mel_db.reshape(flat), (mel_db @ _COSINES).reshape(flat), sums[:, 1])
+    return Spectra(decibels(welch), mel_db.reshape(flat), (mel_db @ _COSINES).reshape(flat), power)
 
 
 def whole_power(signal: Floats) -> Floats:
     """Power per Hz of whole recordings, averaged over half-overlapping segments: shape (n, 257)."""
-    segments = np.lib.stride_tricks.sliding_window_view(signal, SEGMENT, axis=1)[:, :: SEGMENT // 2]
-    step = max(_BLOCK * SEGMENTS // segments.shape[1], 1)
-    power = [
-        (np.abs(rfft(segments[at : at + step] * _WINDOW)) ** 2).mean(axis=1)
-        for at in range(0, len(signal), step)
-    ]
-    return np.asarray(np.concatenate(power) * _DENSITY)
+    squares = np.empty((len(signal), SEGMENT), np.float32)
+    for row, segments in enumerate(windows(signal, SEGMENT, SEGMENT // 2)):
+        packed = transform(segments * _WINDOW)
+        squares[row] = np.einsum("sk,sk->k", packed, packed) * (_DENSITY / len(segments))
+    return unpack(squares)
+
+
+def transform(segments: Floats) -> Floats:
+    """Fourier-transform the last axis in place, packed as re₀, re₁, im₁, re₂, im₂ and so on.
+
+    OpenCV's transform takes half the time of SciPy's.
+    """
+    rows = segments.reshape(-1, segments.shape[-1])
+    step = max(_ONE_THREAD // rows.shape[1], 1)
+    for start in range(0, len(rows), step):
+        part = rows[start : start + step]
+        cv2.dft(part, part, cv2.DFT_ROWS)
+    return segments
+
+
+def unpack(squares: Floats) -> Floats:
+    """Squared magnitudes, from the squares of packed transforms of an even length."""
+    power = np.empty((len(squares), squares.shape[1] // 2 + 1), np.float32)
+    np.add(squares[:, 1:-1:2], squares[:, 2::2], out=power[:, 1:-1])
+    power[:, 0], power[:, -1] = squares[:, 0], squares[:, -1]
+    return power
 
 
 def _mel_filters() -> Floats:
@@ -97,7 +121,7 @@ def _cosines() -> Floats:
     return np.asarray(basis / np.linalg.norm(basis, axis=0), np.float32)
 
 
-_MEL_FILTERS = _mel_filters()
+_MEL_FILTERS = _mel_filters()[(np.arange(SEGMENT) + 1) // 2]
 _COSINES = _cosines()
 _AVERAGES = (
     np.stack([(np.arange(SEGMENTS) % 4 == 0) / 3, np.full(SEGMENTS, 1 / SEGMENTS)]) * _DENSITY

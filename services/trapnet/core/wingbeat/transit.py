@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.fft import next_fast_len, rfft
 
 from trapnet.core.errors import BadInput
 from trapnet.core.wingbeat.audio import Recording, open_audio, read_span, sample_type
@@ -15,6 +15,7 @@ from trapnet.core.wingbeat.features import extract
 from trapnet.core.wingbeat.frame import Floats
 from trapnet.core.wingbeat.quality import NOT_AN_INSECT
 from trapnet.core.wingbeat.screening import MAX_FLIGHT_S, faults, rate_fault, sample_faults
+from trapnet.core.wingbeat.spectrum import transform, unpack
 from trapnet.core.wingbeat.waveforms import Samples, Waveforms
 
 #: An upload should hold this much signal on each side of the span that it owns.
@@ -27,10 +28,10 @@ _BAND_HZ = (140.0, 3_600.0)
 _CELL, _REACH = 16, 10
 #: A transit reaches the first multiple of the background's power, and lasts while it is above the second.
 _PEAK, _EDGE = 2.2, 1.6
-#: A lull of fewer hops than this does not end a transit.
-_LULL = 4
+#: A pause of fewer hops than this does not end a transit.
+_PAUSE = 4
 #: A cut keeps this much signal before and after the transit, from which its background is measured.
-_BEFORE_S, _AFTER_S = 0.01, 0.06
+_BEFORE_S, _AFTER_S = 0.01, 0.11
 #: A cut ends a whole number of these from its peak, so that a small change in its edges changes nothing.
 _GRAIN_S = 0.04
 
@@ -75,18 +76,19 @@ def cut_flights(recording: Recording, *, own_from_s: float = 0, own_to_s: float 
     )
     grain, reach = round(_GRAIN_S * rate_hz), int(MAX_FLIGHT_S * rate_hz / 2)
 
-    spans = []
+    spans, lulls = [], []
     for index, (first, last) in enumerate(edges.astype(int).tolist()):
         peak = first + _peak(samples[first:last], rate_hz)
         if peak in owned:
             before = min(-int((first - _BEFORE_S * rate_hz - peak) // grain) * grain, reach)
             after = min(-int((peak - last - _AFTER_S * rate_hz) // grain) * grain, reach)
             spans.append((max(peak - before, fences[index]), min(peak + after, fences[index + 1])))
+            lulls.append(_lull(samples, excess, peak, hop))
 
     cuts = Waveforms.of([samples[start:stop] for start, stop in spans], rate_hz)
     kept = np.delete(np.arange(len(cuts)), list(faults(cuts)))
     if len(kept):
-        kept = kept[extract(cuts.take(kept))["quality"] & NOT_AN_INSECT.value == 0]
+        kept = kept[_are_insects(cuts.take(kept), Waveforms.of([lulls[row] for row in kept], rate_hz))]
     return Transits(cuts.take(kept), np.array([start for start, _ in spans], float)[kept] / rate_hz)
 
 
@@ -108,7 +110,7 @@ def pieces(path: Path) -> Iterator[Piece]:
 
 
 def _hop(rate_hz: int) -> int:
-    return int(next_fast_len(round(_HOP_S * rate_hz), real=True))
+    return cv2.getOptimalDFTSize(round(_HOP_S * rate_hz))
 
 
 def _excess(samples: Samples, rate_hz: int) -> Floats:
@@ -116,12 +118,12 @@ def _excess(samples: Samples, rate_hz: int) -> Floats:
     hop = _hop(rate_hz)
     windows = sliding_window_view(samples, 2 * hop)[::hop]
     taper = np.hanning(2 * hop + 1)[:-1].astype(np.float32)
-    band = slice(*(min(round(hz * 2 * hop / rate_hz), round(0.9 * hop)) for hz in _BAND_HZ))
+    low, high = (min(round(hz * 2 * hop / rate_hz), round(0.9 * hop)) for hz in _BAND_HZ)
+    power = np.empty((len(windows), high - low), np.float32)
     step = max(2**16 // hop, 1)
-    power = np.concatenate(
-        [np.abs(rfft(windows[at : at + step] * taper)[:, band]) for at in range(0, len(windows), step)]
-    )
-    power *= power
+    for at in range(0, len(windows), step):
+        packed = transform(np.multiply(windows[at : at + step], taper, dtype=np.float32))
+        power[at : at + step] = unpack(np.square(packed[:, : 2 * high]))[:, low:high]
 
     starts = np.arange(0, max(len(power) - _CELL, 0) + 1, _CELL)
     sizes = np.diff(starts, append=len(power))
@@ -142,9 +144,28 @@ def _bursts(excess: Floats) -> NDArray[np.intp]:
     changes = np.flatnonzero(np.diff(excess > _EDGE, prepend=False, append=False))
     if not len(changes):
         return changes.reshape(0, 2)
-    lulls = changes[1:-1].reshape(-1, 2)
-    bursts = np.r_[changes[0], lulls[lulls[:, 1] - lulls[:, 0] >= _LULL].ravel(), changes[-1]].reshape(-1, 2)
+    pauses = changes[1:-1].reshape(-1, 2)
+    bursts = np.r_[changes[0], pauses[pauses[:, 1] - pauses[:, 0] >= _PAUSE].ravel(), changes[-1]].reshape(
+        -1, 2
+    )
     return np.asarray(bursts[np.maximum.reduceat(excess, bursts[:, 0]) > _PEAK])
+
+
+def _lull(samples: Samples, excess: Floats, peak: int, hop: int) -> Samples:
+    """The quietest eighth of a second within two seconds of `peak`."""
+    first = max(peak // hop - _CELL * _REACH, 0)
+    around = excess[first : peak // hop + _CELL * _REACH]
+    start = first + int(np.convolve(around, np.ones(10), "valid").argmin()) if len(around) > 10 else 0
+    return samples[start * hop : (start + 10) * hop]
+
+
+def _are_insects(cuts: Waveforms, lulls: Waveforms) -> NDArray[np.bool_]:
+    """Which cuts hold a wingbeat of their own. A click over a fan's whine holds only the fan's."""
+    cut, lull = extract(cuts), extract(lulls)
+    ratio = np.maximum(cut["f0_hz"] / lull["f0_hz"], lull["f0_hz"] / cut["f0_hz"])
+    same_pitch = np.abs(ratio / np.rint(ratio) - 1) < 0.02
+    steady = same_pitch & (cut["harmonics_db"].max(axis=1) < lull["harmonics_db"].max(axis=1) + 3)
+    return np.asarray((cut["quality"] & NOT_AN_INSECT.value == 0) & ~steady)
 
 
 def _peak(samples: Samples, rate_hz: int) -> int:
