@@ -35,3 +35,8 @@ def test_calibration_and_coverage():
     assert [(each.confidence, each.accuracy) for each in scores.calibration] == [(0.6, 0.5), (1, 1)]
     assert scores.calibration_error == pytest.approx(0.05)
     assert [(each.coverage, each.accuracy) for each in scores.coverage] == [(0.5, 1), (1, 0.75)]
+
+
+def test_a_few_right_answers_do_not_claim_certainty():
+    found = score(list("ab" * 8), list("ab" * 8), [""] * 16).balanced_accuracy
+    assert (found.value, found.low, found.high) == pytest.approx((1, 0.806, 1), abs=0.001)

@@ -108,10 +108,10 @@ def score(
     total = tallies.sum(axis=0, dtype=np.float64)
     values = _summarise(total)
     lows, highs = np.percentile(_resample(tallies, seed), [2.5, 97.5], axis=0)
-    balanced, f1, accuracy = (
-        Estimate(float(value), float(min(low, value)), float(max(high, value)))
-        for value, low, high in zip(values, lows, highs, strict=True)
-    )
+    # A mean over classes is as sure as this many items would make a plain share.
+    counts = total[1, total[1] > 0]
+    even_count = len(counts) ** 2 / (1 / counts).sum()
+    balanced, f1, accuracy = map(_estimate, values, lows, highs, (even_count, even_count, len(true)))
     bins = () if confidence is None else calibration(confidence, right)
     return Scores(
         count=len(true),
@@ -169,6 +169,15 @@ def coverage(confidence: ArrayLike, right: ArrayLike) -> tuple[CoveragePoint, ..
 def _summarise(total: NDArray[np.floating]) -> tuple[float, float, float]:
     hits, count, calls = total[:, total[1] > 0]
     return (hits / count).mean(), (2 * hits / (count + calls)).mean(), hits.sum() / count.sum()
+
+
+def _estimate(value: float, low: float, high: float, count: float) -> Estimate:
+    """No narrower than Wilson's interval: resampling a few items that are all right would claim certainty."""
+    pull = 1.96**2 / count
+    centre = (value + pull / 2) / (1 + pull)
+    reach = np.sqrt(pull * value * (1 - value) + pull**2 / 4) / (1 + pull)
+    low, high = max(0, min(low, value, centre - reach)), min(1, max(high, value, centre + reach))
+    return Estimate(float(value), float(low), float(high))
 
 
 def _resample(tallies: NDArray[np.float32], seed: int) -> list[tuple[float, float, float]]:

@@ -1,0 +1,375 @@
+"""`trapnet wings`: prepares and identifies wing photos, and makes and scores wing models."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from trapnet.cli.output import format_option, print_rows, progress, say
+from trapnet.core.errors import BadInput
+
+if TYPE_CHECKING:
+    from trapnet.core.learning.scores import Scores
+    from trapnet.core.surveillance.manifest import Entry
+    from trapnet.core.wings.collection import Collection
+    from trapnet.core.wings.evaluation import Evaluation
+    from trapnet.core.wings.identify import Examination
+    from trapnet.core.wings.model import WingModel
+    from trapnet.core.wings.training import Learner
+
+_ANSWER_COLUMNS = ("taxon", "confidence", "best_taxon", "runner_up", "runner_up_confidence")
+_MAX_LISTED_SKIPS = 20
+
+
+def _in_a_folder(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
+    if path and not path.parent.is_dir():
+        raise click.BadParameter(f"the folder {path.parent} does not exist")
+    return path
+
+
+_existing = click.Path(exists=True, path_type=Path)
+_existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
+_new_file = click.Path(dir_okay=False, writable=True, path_type=Path)
+_folder = click.Path(file_okay=False, path_type=Path)
+_paths = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=_existing)
+_manifest = click.argument("manifest", type=_existing)
+_out = click.option(
+    "--out", required=True, type=_new_file, callback=_in_a_folder, help="The model file to write."
+)
+_name = click.option("--name", help="The model's name.  [default: the name of --out]")
+_seed = click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="For folds and augmentation."
+)
+_backbone = click.option(
+    "--backbone",
+    type=_existing,
+    envvar="TRAPNET_WING_BACKBONE",
+    show_envvar=True,
+    help="A folder with the model.safetensors of timm/efficientnet_b0.ra_in1k.  [default: download it]",
+)
+
+
+@click.group()
+def wings() -> None:
+    """Identify insects from photos of their wings."""
+
+
+@wings.command()
+@_paths
+@click.option("--out", required=True, type=_folder, help="The folder to write to.")
+@format_option
+def prepare(paths: tuple[Path, ...], out: Path, output_format: str) -> None:
+    """Cut out each wing and write it as a 192 × 384 PNG.
+
+    PATH is a photo, a folder or a manifest. A photo with no usable wing gets a row with the reason.
+    """
+    photos = _photos(paths)
+    targets = _png_names(photos, out)
+
+    def row(index: int, examination: "Examination") -> dict[str, Any]:
+        targets[index].write_bytes(examination.prepared_png)
+        return {"prepared": str(targets[index])}
+
+    _print_examined(photos, None, ["prepared"], row, output_format)
+
+
+@wings.command()
+@_paths
+@click.option(
+    "--model", type=_existing_file, envvar="TRAPNET_WING_MODEL", show_envvar=True, help="A wing model."
+)
+@click.option("--heat-maps", type=_folder, help="Also write each answer's heat map to this folder.")
+@format_option
+def identify(paths: tuple[Path, ...], model: Path | None, heat_maps: Path | None, output_format: str) -> None:
+    """Name the wing in each photo. No server is needed.
+
+    PATH is a photo, a folder or a manifest. The taxon is `unknown` when the model declines. A photo with no
+    usable wing gets a row with the reason, and no taxon.
+    """
+    loaded = _load_model(model) if model else None
+    if loaded is None:
+        say("With no --model, photos are only checked. Make one with `trapnet wings train`.")
+    elif loaded.info.simulated:
+        say("Warning: this model learned from simulated wings. It knows no real insect.")
+    photos = _photos(paths)
+    targets = _png_names(photos, heat_maps) if heat_maps else []
+
+    def row(index: int, examination: "Examination") -> dict[str, Any]:
+        if examination.answer is None:
+            return {"taxon": "unknown"}
+        if targets:
+            targets[index].write_bytes(examination.answer.heat_map_png)
+        values = {column: getattr(examination.answer, column) for column in _ANSWER_COLUMNS}
+        return {
+            column: round(value, 3) if isinstance(value, float) else value for column, value in values.items()
+        }
+
+    _print_examined(photos, loaded, _ANSWER_COLUMNS, row, output_format)
+
+
+@wings.command()
+@_manifest
+@_out
+@_name
+@_backbone
+@_seed
+@format_option
+def train(
+    manifest: Path, out: Path, name: str | None, backbone: Path | None, seed: int, output_format: str
+) -> None:
+    """Train a model from a reference collection, in minutes on a CPU.
+
+    MANIFEST is a CSV with path and taxon, and if known group (the specimen) and device; or a folder of
+    class folders. Prints each taxon's scores on specimens that were held out.
+    """
+    from trapnet.core.wings import evaluation, training
+
+    learner = _learner(manifest, backbone, seed)
+    data, scores = training.train(learner, name or out.stem)
+    _finish(out, data, scores, output_format)
+    _warn([*evaluation.doubts(learner.collection), *evaluation.untestable_warning(learner)])
+
+
+@wings.command()
+@_manifest
+@_out
+@_name
+@click.option("--epochs", type=click.IntRange(1), default=32, show_default=True)
+@click.option("--batch-size", type=click.IntRange(2), default=32, show_default=True)
+@click.option(
+    "--min-photos", type=click.IntRange(1), default=80, show_default=True, help="Rarer taxa become 'other'."
+)
+@click.option(
+    "--folds", type=click.IntRange(2), default=6, show_default=True, help="Unless there is a fold column."
+)
+@click.option("--fold", type=click.IntRange(0), default=0, show_default=True, help="The fold to hold out.")
+@_backbone
+@_seed
+@format_option
+def finetune(
+    manifest: Path, out: Path, name: str | None, backbone: Path | None, output_format: str, **options: int
+) -> None:
+    """Fine-tune EfficientNet-B0 as Nolte et al. do. Needs trapnet[torch].
+
+    Suits thousands of photos, and uses a CUDA GPU if there is one. MANIFEST may be the paper's index.
+    Prints each taxon's scores on the fold that was held out.
+    """
+    from trapnet.core.wings import evaluation, finetuning, pretrained, published
+
+    published.require_torch()
+    schedule = finetuning.Schedule(**options)
+    entries, weights = _entries([manifest]), pretrained.backbone(backbone)
+    collection = finetuning.load_for_finetuning(entries, schedule, progress)
+    _say_loaded(collection)
+    data, scores = finetuning.finetune(
+        collection,
+        weights,
+        name or out.stem,
+        schedule,
+        lambda epoch, loss: say(f"Epoch {epoch} of {schedule.epochs}: loss {loss:.3f}"),
+    )
+    _finish(out, data, scores, output_format)
+    _warn(evaluation.doubts(collection))
+
+
+@wings.command("import")
+@click.argument("weights", type=_existing_file)
+@_out
+@_name
+def import_weights(weights: Path, out: Path, name: str | None) -> None:
+    """Convert the published 21-taxon weights of Nolte et al. Needs trapnet[torch].
+
+    WEIGHTS is the .pt file in static/models of github.com/KNolte19/MosquitoWingClassifier. It is opened
+    with an allow-list, so it cannot run code.
+    """
+    from trapnet.core.wings import published
+
+    out.write_bytes(published.import_published(weights, name or out.stem))
+    say(f"Wrote {out}. It knows females only. Check it on wings of your own with `trapnet wings evaluate`.")
+
+
+@wings.command()
+@_manifest
+@click.option("--model", type=_existing_file, help="A wing model to score.  [default: cross-validate]")
+@click.option(
+    "--report", type=_new_file, callback=_in_a_folder, help="Write an HTML report with plots to this file."
+)
+@click.option("--folds", type=click.IntRange(2, 20), default=5, show_default=True)
+@_backbone
+@_seed
+@format_option
+def evaluate(
+    manifest: Path,
+    model: Path | None,
+    report: Path | None,
+    folds: int,
+    backbone: Path | None,
+    seed: int,
+    output_format: str,
+) -> None:
+    """Score a wing model, or cross-validate `wings train`.
+
+    Without --model, specimens, devices and whole taxa are held out in turn. JSON output holds every figure.
+    The report adds mean heat maps, and a UMAP by taxon and by device.
+    """
+    from trapnet.core.wings import evaluation
+
+    if model:
+        result = evaluation.evaluate_model(_load_model(model), _entries([manifest]), progress)
+        _say_loaded(result.collection)
+    else:
+        result = evaluation.cross_validate(
+            _learner(manifest, backbone, seed), folds=folds, seed=seed, progress=progress
+        )
+    if output_format == "json":
+        click.echo(json.dumps(result.as_json(), ensure_ascii=False))
+    else:
+        print_rows(_measures(result), ["measure", "value", "low", "high", "photos"], output_format)
+    say(result.method)
+    _warn(result.warnings)
+    if report:
+        from trapnet.core.wings import evaluation_report
+
+        evaluation_report.report(result).write(report)
+        say(f"Wrote {report}." + ("" if evaluation_report.has_umap() else f" {evaluation_report.NO_UMAP}"))
+
+
+def _entries(paths: Sequence[Path]) -> list["Entry"]:
+    from trapnet.core.surveillance.manifest import read_entries
+    from trapnet.core.wings.photo import PHOTO_SUFFIXES
+
+    return read_entries(paths, PHOTO_SUFFIXES)
+
+
+def _photos(paths: Sequence[Path]) -> list[Path]:
+    return [entry.path for entry in _entries(paths)]
+
+
+def _load_model(path: Path) -> "WingModel":
+    from trapnet.core.learning.onnx_file import MAX_MODEL_BYTES
+    from trapnet.core.wings.model import WingModel
+
+    with path.open("rb") as file:
+        data = file.read(min(path.stat().st_size, MAX_MODEL_BYTES + 1))
+    try:
+        return WingModel(data)
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from error
+
+
+def _png_names(photos: Sequence[Path], folder: Path) -> list[Path]:
+    """A PNG in `folder` for each photo, named after it, and never the same as another's or as a photo."""
+    folder.mkdir(parents=True, exist_ok=True)
+    home = folder.resolve()
+    taken = {photo.name.lower() for photo in map(Path.resolve, photos) if photo.parent == home}
+    counts: dict[str, int] = {}
+    names = []
+    for photo in photos:
+        name = f"{photo.stem}.png"
+        while name.lower() in taken:
+            counts[photo.stem] = counts.get(photo.stem, 1) + 1
+            name = f"{photo.stem}-{counts[photo.stem]}.png"
+        taken.add(name.lower())
+        names.append(folder / name)
+    return names
+
+
+def _print_examined(
+    photos: Sequence[Path],
+    model: "WingModel | None",
+    columns: Sequence[str],
+    row: Callable[[int, "Examination"], dict[str, Any]],
+    output_format: str,
+) -> None:
+    """Print a row for each photo. A bad one gets its reason, and fails the command only if all are bad."""
+    from trapnet.core.wings.collection import in_parallel
+    from trapnet.core.wings.identify import examine
+    from trapnet.core.wings.photo import read_photo
+
+    reasons = []
+
+    def attempt(index: int) -> dict[str, Any]:
+        try:
+            examination = examine(read_photo(photos[index]), model)
+        except BadInput as error:
+            reasons.append(f"{photos[index]}: {error}")
+            return {"quality": f"unusable: {error}"}
+        return {"quality": examination.quality, **row(index, examination)}
+
+    def rows(advance: Callable[[int], None]) -> Iterator[dict[str, Any]]:
+        for photo, found in zip(photos, in_parallel(attempt, range(len(photos))), strict=True):
+            advance(1)
+            yield {**dict.fromkeys(columns), "path": str(photo), **found}
+
+    with progress("Reading wings", len(photos)) as advance:
+        print_rows(rows(advance), ["path", "quality", *columns], output_format)
+    if len(reasons) == len(photos):
+        raise BadInput(reasons[0] if len(photos) == 1 else f"no photo could be used; for one, {min(reasons)}")
+    if reasons:
+        say(f"{len(reasons):,} of {len(photos):,} photos could not be used; their rows say why.")
+
+
+def _learner(manifest: Path, backbone: Path | None, seed: int) -> "Learner":
+    from trapnet.core.wings import pretrained, training
+
+    entries, weights = _entries([manifest]), pretrained.backbone(backbone)
+    collection = training.load_references(entries, progress)
+    _say_loaded(collection)
+    return training.Learner(collection, weights, seed=seed, progress=progress)
+
+
+def _say_loaded(collection: "Collection[Any]") -> None:
+    for path, reason in collection.skipped[:_MAX_LISTED_SKIPS]:
+        say(f"Skipped {path}: {reason}")
+    skipped = f"; skipped {len(collection.skipped):,}" if collection.skipped else ""
+    say(f"Read {len(collection.entries):,} wings of {len(set(collection.taxa))} taxa{skipped}.")
+
+
+def _finish(out: Path, data: bytes, scores: "Scores", output_format: str) -> None:
+    out.write_bytes(data)
+    rows = [
+        {
+            "taxon": each.name,
+            "photos": each.count,
+            "recall": _short(each.recall),
+            "precision": _short(each.precision),
+        }
+        for each in scores.per_class
+    ]
+    print_rows(rows, list(rows[0]), output_format)
+    say(f"Held-out balanced accuracy: {scores.balanced_accuracy}. Macro F1: {scores.macro_f1}.")
+    say(f"Wrote {out}.")
+
+
+def _measures(result: "Evaluation") -> Iterator[dict[str, Any]]:
+    estimates = []
+    if scores := result.scores:
+        estimates += [
+            ("balanced accuracy", scores.balanced_accuracy, scores),
+            ("macro F1", scores.macro_f1, scores),
+        ]
+    for title, found in (("device", result.by_device), ("unseen device", result.unseen_device)):
+        estimates += [
+            (f"balanced accuracy, {title} {key}", each.balanced_accuracy, each) for key, each in found.items()
+        ]
+    for measure, estimate, scored in estimates:
+        yield {
+            "measure": measure,
+            **{key: _short(each) for key, each in vars(estimate).items()},
+            "photos": scored.count,
+        }
+    for title, declined in (("learned", result.known), ("other", result.unfamiliar)):
+        if declined.count:
+            values = {"value": _short(declined.share), "low": None, "high": None}
+            yield {"measure": f"unknown, of {title} taxa", **values, "photos": declined.count}
+
+
+def _short(share: float | None) -> float | None:
+    return None if share is None else round(share, 3)
+
+
+def _warn(warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}")
