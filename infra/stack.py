@@ -120,6 +120,8 @@ def main(path: Path) -> None:
         gateway, query = stack.services["gateway"], stack.services["query"]
         gateway.settings |= {"TRAPNET_GRPC_PORT": "7400", "TRAPNET_HTTP_PORT": "7401"}
         query.settings |= {"TRAPNET_GRPC_PORT": "7410"}
+        wing_image = stack.services["wing-image"]
+        wing_image.settings |= {"TRAPNET_GRPC_PORT": "7420", "TRAPNET_HTTP_PORT": "7421"}
         stack.start()
         print(
             f"The stack is ready. Logs are in {path / 'logs'}. Ctrl-C stops it, and keeps its data.\n"
@@ -127,8 +129,9 @@ def main(path: Path) -> None:
             f"  Database  {database.url()}\n"
             f"  Gateway   {gateway.address('grpc')} (gRPC), http://{gateway.address('http')}\n"
             f"  Query     {query.address('grpc')} (gRPC)\n"
+            f"  Wings     {wing_image.address('grpc')} (gRPC), http://{wing_image.address('http')}\n"
             f"export TRAPNET_SERVER={query.address('grpc')} TRAPNET_GATEWAY={gateway.address('grpc')}"
-            f" TRAPNET_KEY=$(cat {folder.key_file})",
+            f" TRAPNET_WING_IMAGE={wing_image.address('grpc')} TRAPNET_KEY=$(cat {folder.key_file})",
             flush=True,
         )
         while not stopping.wait(1):

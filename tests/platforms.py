@@ -62,15 +62,17 @@ def scratch_database(server_url):
 
 
 class Platform:
-    """Has `key`, `addresses` (by service and protocol), and the admin's clients `query` and `gateway`."""
+    """Has `key`, `addresses` (by service and protocol), and the admin's clients `query`, `gateway` and `wing_image`."""
 
     def connect(self):
         self.query = Client(self.address("query", "grpc"), self.key)
         self.gateway = Client(self.address("gateway", "grpc"), self.key)
+        self.wing_image = Client(self.address("wing-image", "grpc"), self.key)
 
     def close(self):
         self.query.close()
         self.gateway.close()
+        self.wing_image.close()
 
     def new_trap(self, **fields):
         return self.query.add_trap(unique("trap"), 43.61234, 3.87654, simulated=True, **fields).name
@@ -166,6 +168,7 @@ class Streaming(Platform):
         return {
             "TRAPNET_SERVER": self.address("query", "grpc"),
             "TRAPNET_GATEWAY": self.address("gateway", "grpc"),
+            "TRAPNET_WING_IMAGE": self.address("wing-image", "grpc"),
             "TRAPNET_KEY": self.key,
         }
 

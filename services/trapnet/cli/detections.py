@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import wraps
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from trapnet.cli.connection import as_row, with_client, with_filter
+from trapnet.cli.connection import Command, as_row, with_client, with_filter
 from trapnet.cli.output import format_option, print_rows, say
 
 if TYPE_CHECKING:
@@ -71,26 +72,39 @@ def counts(client: "Client", by: str, per_trap: bool, wanted: dict[str, Any], ou
             say(model.note)
 
 
-@click.command()
-@click.argument("ids", nargs=-1, required=True, metavar="ID...")
-@click.option("--confirm", is_flag=True, help="The machine's answer is right.")
-@click.option(
-    "--correct", metavar="LABEL", help="The right taxon, then optionally the sex: 'Cx. pipiens female'."
-)
-@click.option("--reject", is_flag=True, help="It is not an insect.")
-@click.option("--note", default="", help="A remark to keep with the review.")
-@with_client
-def review(
-    client: "Client", ids: tuple[str, ...], confirm: bool, correct: str | None, reject: bool, note: str
-) -> None:
-    """Confirm, correct or reject detections."""
-    from trapnet.core.surveillance.taxa import split_label
+def with_verdict(command: Command) -> Command:
+    """Add a review's arguments, and pass the command `ids`, `verdict`, `taxon`, `sex` and `note`."""
 
-    if confirm + bool(correct) + reject != 1:
-        raise click.UsageError("give one of --confirm, --correct and --reject")
-    verdict = "confirmed" if confirm else "rejected" if reject else "corrected"
-    taxon, sex = split_label(correct or "")
-    say(f"{client.review(ids, verdict, taxon=taxon, sex=sex, note=note)} {verdict}.")
+    @click.argument("ids", nargs=-1, required=True, metavar="ID...")
+    @click.option("--confirm", is_flag=True, help="The machine's answer is right.")
+    @click.option(
+        "--correct", metavar="LABEL", help="The right taxon, then optionally the sex: 'Cx. pipiens female'."
+    )
+    @click.option("--reject", is_flag=True, help="It is not an insect, and must not be counted.")
+    @click.option("--note", default="", help="A remark to keep with the review.")
+    @wraps(command)
+    def judged(confirm: bool, correct: str | None, reject: bool, **options: Any) -> None:
+        from trapnet.core.surveillance.taxa import split_label
+
+        if confirm + bool(correct) + reject != 1:
+            raise click.UsageError("give one of --confirm, --correct and --reject")
+        taxon, sex = split_label(correct or "")
+        command(
+            verdict="confirmed" if confirm else "rejected" if reject else "corrected",
+            taxon=taxon,
+            sex=sex,
+            **options,
+        )
+
+    return judged
+
+
+@click.command()
+@with_verdict
+@with_client
+def review(client: "Client", ids: tuple[str, ...], verdict: str, **answer: str) -> None:
+    """Confirm, correct or reject detections."""
+    say(f"{client.review(ids, verdict, **answer)} {verdict}.")
 
 
 def programme_zone(client: "Client") -> "ZoneInfo":

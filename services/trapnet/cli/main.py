@@ -26,7 +26,7 @@ _MODULES = {
     "compare": "train",
     "models": "models",
     "reclassify": "models",
-    "wings": "wings",
+    "wings": "wing_records",
 }
 
 

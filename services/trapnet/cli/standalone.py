@@ -30,6 +30,9 @@ from trapnet.gateway.outbox import Outbox
 from trapnet.gateway.routes import routes
 from trapnet.gateway.service import INGEST_SERVICE
 from trapnet.query.service import POOL_SIZE, query_services
+from trapnet.wing_image.photos import Photos
+from trapnet.wing_image.routes import routes as wing_routes
+from trapnet.wing_image.service import WING_IMAGE_SERVICE
 
 _POSTGRES_OPTIONS = {
     "max_wal_size": "2GB",
@@ -75,15 +78,15 @@ async def _service(folder: DataFolder, process: Process) -> AsyncIterator[None]:
         pipeline = _Pipeline(process, writes)
         outbox = Outbox(pipeline.sink, capacity_bytes=process.settings.gateway_buffer_mb << 20, lanes=2)
         ingest = Ingest(keys, outbox)
-        application = new_application()
-        application.include_router(routes(ingest))
+        photos = Photos(writes, pipeline.sink)
+        services = {INGEST_SERVICE: ingest, WING_IMAGE_SERVICE: photos, **query_services(process, queries)}
         await keys.fresh()
         async with (
             process.running(_keep_running(postgres, process)),
             process.running(keys.poll(process.health.report)),
             process.running(outbox.run()),
-            http_server(process, application),
-            grpc_server(process, keys, {INGEST_SERVICE: ingest, **query_services(process, queries)}),
+            http_server(process, new_application(routes(ingest), wing_routes(photos, keys))),
+            grpc_server(process, keys, services),
         ):
             with folder.announcing(process.addresses["grpc"].replace("0.0.0.0:", "127.0.0.1:")):
                 yield

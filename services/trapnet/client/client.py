@@ -12,11 +12,12 @@ from trapnet.client.channel import KeyedChannel
 from trapnet.client.instance import DataFolder
 from trapnet.core.errors import Unavailable
 from trapnet.core.runtime.status import MAX_MESSAGE_BYTES
-from trapnet.v1 import detections_pb2, ingest_pb2, models_pb2, registry_pb2
+from trapnet.v1 import detections_pb2, ingest_pb2, models_pb2, registry_pb2, wings_pb2
 from trapnet.v1.detections_pb2_grpc import DetectionServiceStub
 from trapnet.v1.ingest_pb2_grpc import IngestServiceStub
 from trapnet.v1.models_pb2_grpc import ModelServiceStub
 from trapnet.v1.registry_pb2_grpc import RegistryServiceStub
+from trapnet.v1.wings_pb2_grpc import WingImageServiceStub, WingServiceStub
 
 T = TypeVar("T")
 
@@ -41,6 +42,8 @@ class Client:
         self.registry_api: RegistryServiceStub = RegistryServiceStub(channel)
         self.detection_api: DetectionServiceStub = DetectionServiceStub(channel)
         self.model_api: ModelServiceStub = ModelServiceStub(channel)
+        self.wing_image_api: WingImageServiceStub = WingImageServiceStub(channel)
+        self.wing_api: WingServiceStub = WingServiceStub(channel)
         #: The caveats of the models whose answers this client has been given, by name.
         self.model_notes: dict[str, str] = {}
 
@@ -72,14 +75,8 @@ class Client:
                 ]
             return self.retrying(lambda: self.ingest_api.Upload(request).results)
 
-        sent: deque[Future[Sequence[ingest_pb2.ItemResult]]] = deque()
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-            for batch in _batches(items):
-                sent.append(pool.submit(send, batch))
-                if len(sent) == _REQUESTS_AT_ONCE:
-                    yield from sent.popleft().result()
-            while sent:
-                yield from sent.popleft().result()
+        for results in _overlapped(send, _batches(items)):
+            yield from results
 
     def add_trap(self, name: str, latitude: float, longitude: float, **fields: Any) -> registry_pb2.Trap:
         """`fields` are the other fields of `Trap`."""
@@ -156,15 +153,50 @@ class Client:
         return self.detection_api.ReviewDetections(request).reviewed
 
     def register_model(self, data: bytes, *, name: str = "") -> models_pb2.Model:
-        starts = range(0, len(data) or 1, _REQUEST_BYTES)
-        pieces = (
-            models_pb2.RegisterModelRequest(name=name, chunk=data[at : at + _REQUEST_BYTES]) for at in starts
-        )
+        pieces = (models_pb2.RegisterModelRequest(name=name, chunk=chunk) for chunk in _chunks(data))
         return self.model_api.RegisterModel(pieces).model
 
     def models(self) -> Iterator[models_pb2.Model]:
         for page in pages(self.model_api.ListModels, models_pb2.ListModelsRequest()):
             yield from page.models
+
+    def upload_wings(self, uploads: Iterable[wings_pb2.WingUpload]) -> Iterator[wings_pb2.WingResult]:
+        """Send photos as the results are read, and again after an outage. One result for each."""
+
+        def send(upload: wings_pb2.WingUpload) -> wings_pb2.WingResult:
+            data, head = upload.photo, wings_pb2.WingUpload()
+            head.CopyFrom(upload)
+            head.ClearField("photo")
+            pieces = [wings_pb2.UploadWingsRequest(upload=head, more=True)]
+            pieces += (
+                wings_pb2.UploadWingsRequest(upload=wings_pb2.WingUpload(photo=chunk), more=True)
+                for chunk in _chunks(data)
+            )
+            pieces[-1].more = False
+            (response,) = self.retrying(lambda: list(self.wing_image_api.UploadWings(iter(pieces))))
+            return response.result
+
+        return _overlapped(send, uploads)
+
+    def wings(self, *, newest_first: bool = False, **wanted: Any) -> Iterator[wings_pb2.Wing]:
+        """Every stored wing that matches. `wanted` are the fields of `WingFilter`."""
+        request = wings_pb2.ListWingsRequest(filter=wings_pb2.WingFilter(**wanted), newest_first=newest_first)
+        for page in pages(self.wing_api.ListWings, request):
+            self.model_notes.update(page.model_notes)
+            yield from page.wings
+
+    def specimens(self, **wanted: Any) -> Iterator[wings_pb2.Specimen]:
+        request = wings_pb2.ListSpecimensRequest(filter=wings_pb2.WingFilter(**wanted))
+        for page in pages(self.wing_api.ListSpecimens, request):
+            yield from page.specimens
+
+    def review_wings(
+        self, ids: Iterable[str], verdict: str, *, taxon: str = "", sex: str = "", note: str = ""
+    ) -> int:
+        review = detections_pb2.ReviewDetectionsRequest(
+            ids=ids, verdict=verdict, taxon=taxon, sex=sex, note=note
+        )
+        return self.wing_api.ReviewWings(wings_pb2.ReviewWingsRequest(review=review)).reviewed
 
     def retrying(self, call: Callable[[], T]) -> T:
         """Repeat a call that is safe to repeat while it meets an outage, for up to `retry_s`."""
@@ -184,6 +216,22 @@ def pages(call: Callable[[Any], T], request: Any) -> Iterator[T]:
         if not page.next_page_token:
             return
         request.page_token = page.next_page_token
+
+
+def _overlapped(send: Callable[[Any], T], requests: Iterable[Any]) -> Iterator[T]:
+    """Each request's answer, in order, with the next few already on their way."""
+    sent: deque[Future[T]] = deque()
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        for request in requests:
+            sent.append(pool.submit(send, request))
+            if len(sent) == _REQUESTS_AT_ONCE:
+                yield sent.popleft().result()
+        while sent:
+            yield sent.popleft().result()
+
+
+def _chunks(data: bytes) -> Iterator[bytes]:
+    return (data[start : start + _REQUEST_BYTES] for start in range(0, len(data), _REQUEST_BYTES))
 
 
 def _batches(items: Iterable[ingest_pb2.Item]) -> Iterator[list[ingest_pb2.Item]]:

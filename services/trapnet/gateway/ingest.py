@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 
 from trapnet.core.runtime import metrics
 from trapnet.core.runtime.keys import SENDERS, Caller, Keyring, sender_for
+from trapnet.core.runtime.pipelining import pipelined
 from trapnet.core.runtime.polled import Polled
 from trapnet.core.runtime.rpc import open_to
 from trapnet.gateway.intake import Intake
@@ -46,34 +47,14 @@ class Ingest:
     async def upload_stream(
         self, requests: AsyncIterator[pb.UploadStreamRequest], caller: Caller
     ) -> AsyncIterator[pb.UploadStreamResponse]:
-        in_hand: asyncio.Queue[tuple[asyncio.Task[pb.UploadResponse], int] | None] = asyncio.Queue()
-        held_bytes, answered = 0, asyncio.Event()
+        def weigh(request: pb.UploadStreamRequest) -> int:
+            return max(request.ByteSize(), _STREAM_WINDOW_BYTES // _STREAM_WINDOW)
 
-        async def read() -> None:
-            nonlocal held_bytes
-            try:
-                async for request in requests:
-                    size = max(request.ByteSize(), _STREAM_WINDOW_BYTES // _STREAM_WINDOW)
-                    in_hand.put_nowait((asyncio.create_task(self.upload(request.upload, caller)), size))
-                    held_bytes += size
-                    while held_bytes >= _STREAM_WINDOW_BYTES:
-                        answered.clear()
-                        await answered.wait()
-            finally:
-                in_hand.put_nowait(None)
-
-        reader = asyncio.create_task(read())
-        try:
-            while entry := await in_hand.get():
-                yield pb.UploadStreamResponse(results=(await entry[0]).results)
-                held_bytes -= entry[1]
-                answered.set()
-            await reader
-        finally:
-            left = [entry[0] for _ in range(in_hand.qsize()) if (entry := in_hand.get_nowait())]
-            for task in (reader, *left):
-                task.cancel()
-            await asyncio.gather(reader, *left, return_exceptions=True)
+        answers = pipelined(
+            requests, lambda each: self.upload(each.upload, caller), weigh, _STREAM_WINDOW_BYTES
+        )
+        async for answer in answers:
+            yield pb.UploadStreamResponse(results=answer.results)
 
 
 def _is_light(request: pb.UploadRequest) -> bool:

@@ -6,10 +6,9 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import JSONResponse
 from google.protobuf import json_format
-from starlette.datastructures import UploadFile
 
 from trapnet.core.errors import BadInput
-from trapnet.core.runtime.http import NEEDS_KEY, read_body
+from trapnet.core.runtime.http import NEEDS_KEY, files_body, read_body, uploaded_files
 from trapnet.core.runtime.keys import SENDERS, Caller, authenticate
 from trapnet.core.runtime.openapi import as_json, json_body
 from trapnet.core.runtime.rpc import measured
@@ -19,38 +18,25 @@ from trapnet.gateway.ingest import Ingest
 from trapnet.gateway.intake import MAX_ITEMS
 from trapnet.v1 import ingest_pb2 as pb
 
-_FILE = {"type": "string", "format": "binary"}
-_AUDIO_BODY = {
-    "required": True,
-    "content": {
-        "audio/wav": {"schema": _FILE},
-        "multipart/form-data": {
-            "schema": {"type": "object", "properties": {"file": {"type": "array", "items": _FILE}}}
-        },
-    },
-}
 _RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {"description": "At least one item is durable. Check each result.", **json_body(pb.UploadResponse)},
     422: {"description": "Every item was refused. Each result says why.", **json_body(pb.UploadResponse)},
-    429: {"description": "The gateway is full. Send the same again after Retry-After."},
-    503: {"description": "An outage. Send the same again after Retry-After."},
-    "4XX": {"description": 'The request or its key is wrong. The body is {"error": "why"}.'},
 }
 
 
 def routes(ingest: Ingest) -> APIRouter:
     router = APIRouter(prefix="/v1", responses=_RESPONSES)
 
-    async def admitted(request: Request) -> tuple[Caller, bytes]:
+    async def admitted(request: Request) -> Caller:
         caller = await authenticate(ingest.keys, request.headers.get("authorization", ""), SENDERS)
         ingest.outbox.require_room()
-        return caller, await read_body(request, MAX_MESSAGE_BYTES)
+        return caller
 
     async def answer(upload: pb.UploadRequest, caller: Caller) -> JSONResponse:
         response = await ingest.upload(upload, caller)
         return JSONResponse(as_json(response), 200 if any(r.accepted for r in response.results) else 422)
 
-    @router.post("/recordings", openapi_extra={**NEEDS_KEY, "requestBody": _AUDIO_BODY})
+    @router.post("/recordings", openapi_extra={**NEEDS_KEY, "requestBody": files_body("audio/wav")})
     async def post_recordings(
         request: Request,
         trap: Annotated[str, Query(description="Needed with an admin's key.")] = "",
@@ -69,11 +55,14 @@ def routes(ingest: Ingest) -> APIRouter:
     ) -> JSONResponse:
         """Upload an audio file as the body, or several as a form."""
         with measured("POST /v1/recordings"):
-            caller, body = await admitted(request)
+            caller = await admitted(request)
             # An offset's plus sign reaches us as a space unless the sender escaped it.
             time = re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", time)
             upload = pb.UploadRequest(trap=trap)
-            for name, data in await _files(request, body):
+            files = uploaded_files(
+                request, MAX_MESSAGE_BYTES, form_bytes=MAX_MESSAGE_BYTES, form_files=MAX_ITEMS
+            )
+            async for name, data in files:
                 named = time_in_name(name)
                 item = upload.items.add(
                     time=time or (named.isoformat() if named else ""),
@@ -90,7 +79,8 @@ def routes(ingest: Ingest) -> APIRouter:
     async def post_upload(request: Request) -> JSONResponse:
         """Upload any items, as the JSON form of `trapnet.v1.UploadRequest`."""
         with measured("POST /v1/upload"):
-            caller, body = await admitted(request)
+            caller = await admitted(request)
+            body = await read_body(request, MAX_MESSAGE_BYTES)
             try:
                 upload = json_format.Parse(body, pb.UploadRequest())
             except (json_format.ParseError, UnicodeDecodeError) as error:
@@ -98,13 +88,3 @@ def routes(ingest: Ingest) -> APIRouter:
             return await answer(upload, caller)
 
     return router
-
-
-async def _files(request: Request, body: bytes) -> list[tuple[str, bytes]]:
-    if not request.headers.get("content-type", "").startswith("multipart/form-data"):
-        return [("", body)]
-    async with request.form(max_files=MAX_ITEMS) as form:
-        parts = form.multi_items()
-        if loose := [name for name, part in parts if not isinstance(part, UploadFile)]:
-            raise BadInput(f"the form may hold only files; put {loose[0][:40]!r} in the address, after `?`")
-        return [(part.filename or "", await part.read()) for _, part in parts if isinstance(part, UploadFile)]

@@ -24,13 +24,11 @@ async def service(process: Process) -> AsyncIterator[None]:
         keys = polled_keyring(database)
         outbox = Outbox(publisher.publish, capacity_bytes=process.settings.gateway_buffer_mb << 20, lanes=2)
         ingest = Ingest(keys, outbox)
-        application = new_application()
-        application.include_router(routes(ingest))
         async with (
             process.running(publisher.run(process.health)),
             process.running(keys.poll(process.health.report)),
             process.running(outbox.run()),
-            http_server(process, application),
+            http_server(process, new_application(routes(ingest))),
             grpc_server(process, keys, {INGEST_SERVICE: ingest}),
         ):
             yield

@@ -30,7 +30,7 @@ class Models:
             data += piece.chunk
             if len(data) > MAX_MODEL_BYTES:
                 raise TooLarge(f"the model file is over the limit of {MAX_MODEL_BYTES >> 20} MB")
-        file = await asyncio.to_thread(models.wingbeat_file, bytes(data))
+        file = await asyncio.to_thread(models.opened, bytes(data))
         row = await asyncio.to_thread(self.database.call, models.register, file, name)
         return pb.RegisterModelResponse(model=as_message(pb.Model, row))
 

@@ -12,7 +12,8 @@ from trapnet.core.store.keys import polled_keyring
 from trapnet.query.detections import Detections
 from trapnet.query.models import Models
 from trapnet.query.registry import Registry
-from trapnet.v1 import detections_pb2, models_pb2, registry_pb2
+from trapnet.query.wings import Wings
+from trapnet.v1 import detections_pb2, models_pb2, registry_pb2, wings_pb2
 
 POOL_SIZE = 12
 
@@ -24,6 +25,7 @@ def query_services(process: Process, database: Database) -> dict[ServiceDescript
             database, process.stopping
         ),
         models_pb2.DESCRIPTOR.services_by_name["ModelService"]: Models(database),
+        wings_pb2.DESCRIPTOR.services_by_name["WingService"]: Wings(database),
     }
 
 

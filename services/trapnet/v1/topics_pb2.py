@@ -23,9 +23,10 @@ _sym_db = _symbol_database.Default()
 
 
 from trapnet.v1 import ingest_pb2 as trapnet_dot_v1_dot_ingest__pb2
+from trapnet.v1 import wings_pb2 as trapnet_dot_v1_dot_wings__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17trapnet/v1/topics.proto\x12\ntrapnet.v1\x1a\x17trapnet/v1/ingest.proto\"\xbe\x01\n\rFlightColumns\x12\x0f\n\x07time_us\x18\x01 \x01(\x0c\x12\x0e\n\x06\x64igest\x18\x02 \x01(\x0c\x12\r\n\x05\x63laim\x18\x03 \x01(\x0c\x12\x0f\n\x07trap_id\x18\x04 \x01(\x0c\x12\x13\n\x0bsensor_type\x18\x05 \x01(\x0c\x12\x13\n\x0breceived_us\x18\x06 \x01(\x0c\x12\x15\n\rdoubtful_time\x18\x07 \x01(\x0c\x12\x15\n\rtemperature_c\x18\x08 \x01(\x0c\x12\x14\n\x0chumidity_pct\x18\t \x01(\x0c\"\x8a\x01\n\nFrameBatch\x12*\n\x07\x66lights\x18\x01 \x01(\x0b\x32\x19.trapnet.v1.FlightColumns\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x14\n\x0csample_count\x18\x03 \x01(\x0c\x12\x16\n\x0esample_rate_hz\x18\x04 \x01(\x0c\x12\x14\n\x0csample_bytes\x18\x05 \x01(\x0c\"4\n\x06Tensor\x12\r\n\x05\x64type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\xd2\x01\n\x0c\x46\x65\x61tureBatch\x12*\n\x07\x66lights\x18\x01 \x01(\x0b\x32\x19.trapnet.v1.FlightColumns\x12\x17\n\x0f\x66\x65\x61ture_version\x18\x02 \x01(\r\x12\x38\n\x08\x66\x65\x61tures\x18\x03 \x03(\x0b\x32&.trapnet.v1.FeatureBatch.FeaturesEntry\x1a\x43\n\rFeaturesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.trapnet.v1.Tensor:\x02\x38\x01\"1\n\x05Label\x12\r\n\x05taxon\x18\x01 \x01(\t\x12\x0c\n\x04rank\x18\x02 \x01(\t\x12\x0b\n\x03sex\x18\x03 \x01(\t\"\xa0\x01\n\rAnswerColumns\x12\x10\n\x08model_id\x18\x01 \x01(\x05\x12!\n\x06labels\x18\x02 \x03(\x0b\x32\x11.trapnet.v1.Label\x12\r\n\x05label\x18\x03 \x01(\x0c\x12\x12\n\nconfidence\x18\x04 \x01(\x0c\x12\x0c\n\x04\x62\x65st\x18\x05 \x01(\x0c\x12)\n\rprobabilities\x18\x06 \x01(\x0b\x32\x12.trapnet.v1.Tensor\"\xe9\x01\n\x0e\x44\x65tectionBatch\x12*\n\x07\x66lights\x18\x01 \x01(\x0b\x32\x19.trapnet.v1.FlightColumns\x12:\n\x08measures\x18\x02 \x03(\x0b\x32(.trapnet.v1.DetectionBatch.MeasuresEntry\x12*\n\x07\x61nswers\x18\x03 \x03(\x0b\x32\x19.trapnet.v1.AnswerColumns\x1a\x43\n\rMeasuresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.trapnet.v1.Tensor:\x02\x38\x01\"8\n\x0eTelemetryBatch\x12&\n\x07records\x18\x01 \x03(\x0b\x32\x15.trapnet.v1.Telemetry\"r\n\tTelemetry\x12\x0f\n\x07trap_id\x18\x01 \x01(\x05\x12\x0f\n\x07time_us\x18\x02 \x01(\x03\x12\x0e\n\x06\x65nd_us\x18\x03 \x01(\x03\x12\x13\n\x0breceived_us\x18\x04 \x01(\x03\x12\x1e\n\x04item\x18\x05 \x01(\x0b\x32\x10.trapnet.v1.Item\":\n\x0f\x44\x65\x61\x64LetterBatch\x12\'\n\x07records\x18\x01 \x03(\x0b\x32\x16.trapnet.v1.DeadLetter\"K\n\nDeadLetter\x12\r\n\x05stage\x18\x01 \x01(\t\x12\r\n\x05topic\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07payload\x18\x04 \x01(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17trapnet/v1/topics.proto\x12\ntrapnet.v1\x1a\x17trapnet/v1/ingest.proto\x1a\x16trapnet/v1/wings.proto\"\xbe\x01\n\rFlightColumns\x12\x0f\n\x07time_us\x18\x01 \x01(\x0c\x12\x0e\n\x06\x64igest\x18\x02 \x01(\x0c\x12\r\n\x05\x63laim\x18\x03 \x01(\x0c\x12\x0f\n\x07trap_id\x18\x04 \x01(\x0c\x12\x13\n\x0bsensor_type\x18\x05 \x01(\x0c\x12\x13\n\x0breceived_us\x18\x06 \x01(\x0c\x12\x15\n\rdoubtful_time\x18\x07 \x01(\x0c\x12\x15\n\rtemperature_c\x18\x08 \x01(\x0c\x12\x14\n\x0chumidity_pct\x18\t \x01(\x0c\"\x8a\x01\n\nFrameBatch\x12*\n\x07\x66lights\x18\x01 \x01(\x0b\x32\x19.trapnet.v1.FlightColumns\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x14\n\x0csample_count\x18\x03 \x01(\x0c\x12\x16\n\x0esample_rate_hz\x18\x04 \x01(\x0c\x12\x14\n\x0csample_bytes\x18\x05 \x01(\x0c\"4\n\x06Tensor\x12\r\n\x05\x64type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\xd2\x01\n\x0c\x46\x65\x61tureBatch\x12*\n\x07\x66lights\x18\x01 \x01(\x0b\x32\x19.trapnet.v1.FlightColumns\x12\x17\n\x0f\x66\x65\x61ture_version\x18\x02 \x01(\r\x12\x38\n\x08\x66\x65\x61tures\x18\x03 \x03(\x0b\x32&.trapnet.v1.FeatureBatch.FeaturesEntry\x1a\x43\n\rFeaturesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.trapnet.v1.Tensor:\x02\x38\x01\"1\n\x05Label\x12\r\n\x05taxon\x18\x01 \x01(\t\x12\x0c\n\x04rank\x18\x02 \x01(\t\x12\x0b\n\x03sex\x18\x03 \x01(\t\"\xa0\x01\n\rAnswerColumns\x12\x10\n\x08model_id\x18\x01 \x01(\x05\x12!\n\x06labels\x18\x02 \x03(\x0b\x32\x11.trapnet.v1.Label\x12\r\n\x05label\x18\x03 \x01(\x0c\x12\x12\n\nconfidence\x18\x04 \x01(\x0c\x12\x0c\n\x04\x62\x65st\x18\x05 \x01(\x0c\x12)\n\rprobabilities\x18\x06 \x01(\x0b\x32\x12.trapnet.v1.Tensor\"\xe9\x01\n\x0e\x44\x65tectionBatch\x12*\n\x07\x66lights\x18\x01 \x01(\x0b\x32\x19.trapnet.v1.FlightColumns\x12:\n\x08measures\x18\x02 \x03(\x0b\x32(.trapnet.v1.DetectionBatch.MeasuresEntry\x12*\n\x07\x61nswers\x18\x03 \x03(\x0b\x32\x19.trapnet.v1.AnswerColumns\x1a\x43\n\rMeasuresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.trapnet.v1.Tensor:\x02\x38\x01\"8\n\x0eTelemetryBatch\x12&\n\x07records\x18\x01 \x03(\x0b\x32\x15.trapnet.v1.Telemetry\"r\n\tTelemetry\x12\x0f\n\x07trap_id\x18\x01 \x01(\x05\x12\x0f\n\x07time_us\x18\x02 \x01(\x03\x12\x0e\n\x06\x65nd_us\x18\x03 \x01(\x03\x12\x13\n\x0breceived_us\x18\x04 \x01(\x03\x12\x1e\n\x04item\x18\x05 \x01(\x0b\x32\x10.trapnet.v1.Item\":\n\x0f\x44\x65\x61\x64LetterBatch\x12\'\n\x07records\x18\x01 \x03(\x0b\x32\x16.trapnet.v1.DeadLetter\"K\n\nDeadLetter\x12\r\n\x05stage\x18\x01 \x01(\t\x12\r\n\x05topic\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07payload\x18\x04 \x01(\x0c\"B\n\x13IdentificationBatch\x12+\n\x07records\x18\x01 \x03(\x0b\x32\x1a.trapnet.v1.Identification\"\xa3\x01\n\x0eIdentification\x12\x14\n\x0cphoto_sha256\x18\x01 \x01(\x0c\x12\x10\n\x08model_id\x18\x02 \x01(\x05\x12\x15\n\ridentified_us\x18\x03 \x01(\x03\x12&\n\x06\x61nswer\x18\x04 \x01(\x0b\x32\x16.trapnet.v1.WingAnswer\x12*\n\x08\x65vidence\x18\x05 \x01(\x0b\x32\x18.trapnet.v1.WingEvidenceb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,30 +37,34 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FEATUREBATCH_FEATURESENTRY']._serialized_options = b'8\001'
   _globals['_DETECTIONBATCH_MEASURESENTRY']._loaded_options = None
   _globals['_DETECTIONBATCH_MEASURESENTRY']._serialized_options = b'8\001'
-  _globals['_FLIGHTCOLUMNS']._serialized_start=65
-  _globals['_FLIGHTCOLUMNS']._serialized_end=255
-  _globals['_FRAMEBATCH']._serialized_start=258
-  _globals['_FRAMEBATCH']._serialized_end=396
-  _globals['_TENSOR']._serialized_start=398
-  _globals['_TENSOR']._serialized_end=450
-  _globals['_FEATUREBATCH']._serialized_start=453
-  _globals['_FEATUREBATCH']._serialized_end=663
-  _globals['_FEATUREBATCH_FEATURESENTRY']._serialized_start=596
-  _globals['_FEATUREBATCH_FEATURESENTRY']._serialized_end=663
-  _globals['_LABEL']._serialized_start=665
-  _globals['_LABEL']._serialized_end=714
-  _globals['_ANSWERCOLUMNS']._serialized_start=717
-  _globals['_ANSWERCOLUMNS']._serialized_end=877
-  _globals['_DETECTIONBATCH']._serialized_start=880
-  _globals['_DETECTIONBATCH']._serialized_end=1113
-  _globals['_DETECTIONBATCH_MEASURESENTRY']._serialized_start=1046
-  _globals['_DETECTIONBATCH_MEASURESENTRY']._serialized_end=1113
-  _globals['_TELEMETRYBATCH']._serialized_start=1115
-  _globals['_TELEMETRYBATCH']._serialized_end=1171
-  _globals['_TELEMETRY']._serialized_start=1173
-  _globals['_TELEMETRY']._serialized_end=1287
-  _globals['_DEADLETTERBATCH']._serialized_start=1289
-  _globals['_DEADLETTERBATCH']._serialized_end=1347
-  _globals['_DEADLETTER']._serialized_start=1349
-  _globals['_DEADLETTER']._serialized_end=1424
+  _globals['_FLIGHTCOLUMNS']._serialized_start=89
+  _globals['_FLIGHTCOLUMNS']._serialized_end=279
+  _globals['_FRAMEBATCH']._serialized_start=282
+  _globals['_FRAMEBATCH']._serialized_end=420
+  _globals['_TENSOR']._serialized_start=422
+  _globals['_TENSOR']._serialized_end=474
+  _globals['_FEATUREBATCH']._serialized_start=477
+  _globals['_FEATUREBATCH']._serialized_end=687
+  _globals['_FEATUREBATCH_FEATURESENTRY']._serialized_start=620
+  _globals['_FEATUREBATCH_FEATURESENTRY']._serialized_end=687
+  _globals['_LABEL']._serialized_start=689
+  _globals['_LABEL']._serialized_end=738
+  _globals['_ANSWERCOLUMNS']._serialized_start=741
+  _globals['_ANSWERCOLUMNS']._serialized_end=901
+  _globals['_DETECTIONBATCH']._serialized_start=904
+  _globals['_DETECTIONBATCH']._serialized_end=1137
+  _globals['_DETECTIONBATCH_MEASURESENTRY']._serialized_start=1070
+  _globals['_DETECTIONBATCH_MEASURESENTRY']._serialized_end=1137
+  _globals['_TELEMETRYBATCH']._serialized_start=1139
+  _globals['_TELEMETRYBATCH']._serialized_end=1195
+  _globals['_TELEMETRY']._serialized_start=1197
+  _globals['_TELEMETRY']._serialized_end=1311
+  _globals['_DEADLETTERBATCH']._serialized_start=1313
+  _globals['_DEADLETTERBATCH']._serialized_end=1371
+  _globals['_DEADLETTER']._serialized_start=1373
+  _globals['_DEADLETTER']._serialized_end=1448
+  _globals['_IDENTIFICATIONBATCH']._serialized_start=1450
+  _globals['_IDENTIFICATIONBATCH']._serialized_end=1516
+  _globals['_IDENTIFICATION']._serialized_start=1519
+  _globals['_IDENTIFICATION']._serialized_end=1682
 # @@protoc_insertion_point(module_scope)

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from trapnet.v1 import ingest_pb2 as _ingest_pb2
+from trapnet.v1 import wings_pb2 as _wings_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -458,3 +459,69 @@ class DeadLetter(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeadLetter: _TypeAlias = DeadLetter  # noqa: Y015
+
+@_typing.final
+class IdentificationBatch(_message.Message):
+    """The `identifications` topic. The photos are already in the database."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECORDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def records(self) -> _containers.RepeatedCompositeFieldContainer[Global___Identification]:
+        """The answers."""
+
+    def __init__(
+        self,
+        *,
+        records: _abc.Iterable[Global___Identification] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["records", b"records"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___IdentificationBatch: _TypeAlias = IdentificationBatch  # noqa: Y015
+
+@_typing.final
+class Identification(_message.Message):
+    """A wing model's answer for a photo."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PHOTO_SHA256_FIELD_NUMBER: _builtins.int
+    MODEL_ID_FIELD_NUMBER: _builtins.int
+    IDENTIFIED_US_FIELD_NUMBER: _builtins.int
+    ANSWER_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
+    photo_sha256: _builtins.bytes
+    """The photo's SHA-256."""
+    model_id: _builtins.int
+    """The model."""
+    identified_us: _builtins.int
+    """When it was given, in microseconds since 1970. A photo's latest answer counts."""
+    @_builtins.property
+    def answer(self) -> _wings_pb2.WingAnswer:
+        """The answer."""
+
+    @_builtins.property
+    def evidence(self) -> _wings_pb2.WingEvidence:
+        """Why."""
+
+    def __init__(
+        self,
+        *,
+        photo_sha256: _builtins.bytes = ...,
+        model_id: _builtins.int = ...,
+        identified_us: _builtins.int = ...,
+        answer: _wings_pb2.WingAnswer | None = ...,
+        evidence: _wings_pb2.WingEvidence | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "evidence", b"evidence"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "evidence", b"evidence", "identified_us", b"identified_us", "model_id", b"model_id", "photo_sha256", b"photo_sha256"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Identification: _TypeAlias = Identification  # noqa: Y015

@@ -257,13 +257,26 @@ class TelemetryBatch(RecordBatch):
     message_type = pb.TelemetryBatch
 
 
+class IdentificationBatch(RecordBatch):
+    topic = "identifications"
+    message_type = pb.IdentificationBatch
+
+
 class DeadLetterBatch(RecordBatch):
     topic = "dead-letters"
     message_type = pb.DeadLetterBatch
 
 
 BATCH_TYPES: dict[str, type[Batch]] = {
-    kind.topic: kind for kind in (FrameBatch, FeatureBatch, DetectionBatch, TelemetryBatch, DeadLetterBatch)
+    kind.topic: kind
+    for kind in (
+        FrameBatch,
+        FeatureBatch,
+        DetectionBatch,
+        TelemetryBatch,
+        IdentificationBatch,
+        DeadLetterBatch,
+    )
 }
 
 

@@ -5,11 +5,13 @@ import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from importlib.metadata import version
+from typing import Any
 
 import uvicorn
-from fastapi import FastAPI, Request
+from fastapi import APIRouter, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -22,9 +24,14 @@ from trapnet.core.runtime.status import http_status_of
 #: Tells OpenAPI readers that a route takes a key.
 NEEDS_KEY: dict[str, object] = {"security": [{"key": []}]}
 _BODY_TIMEOUT_S = 600
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    429: {"description": "The service is full. Send the same again after Retry-After."},
+    503: {"description": "An outage. Send the same again after Retry-After."},
+    "4XX": {"description": 'The request or its key is wrong. The body is {"error": "why"}.'},
+}
 
 
-def new_application() -> FastAPI:
+def new_application(*routers: APIRouter) -> FastAPI:
     """An application whose errors are `{"error": "..."}`, described at `/openapi.json`."""
     # The interactive pages are off because they load scripts from elsewhere.
     application = FastAPI(title="trapnet", version=version("trapnet"), docs_url=None, redoc_url=None)
@@ -38,6 +45,8 @@ def new_application() -> FastAPI:
     application.openapi = described  # type: ignore[method-assign]
     for kind in (TrapnetError, RequestValidationError, HTTPException):
         application.add_exception_handler(kind, _refusal)
+    for router in routers:
+        application.include_router(router, responses=_REFUSALS)
     return application
 
 
@@ -57,6 +66,43 @@ async def read_body(request: Request, limit_bytes: int) -> bytes:
         raise BadInput("the request stopped before its end") from None
     request._body = bytes(body)
     return request._body
+
+
+def files_body(media_type: str) -> dict[str, Any]:
+    """Describes what `uploaded_files` reads, for OpenAPI."""
+    file = {"type": "string", "format": "binary"}
+    form = {"type": "object", "properties": {"file": {"type": "array", "items": file}}}
+    return {
+        "required": True,
+        "content": {media_type: {"schema": file}, "multipart/form-data": {"schema": form}},
+    }
+
+
+async def uploaded_files(
+    request: Request, file_bytes: int, *, form_bytes: int, form_files: int
+) -> AsyncIterator[tuple[str, bytes]]:
+    """The name and bytes of each file of a form, or else the body with no name.
+
+    A form waits on disk. Of a file in it that is over `file_bytes`, one byte more than that is given.
+    """
+    if not request.headers.get("content-type", "").startswith("multipart/form-data"):
+        yield "", await read_body(request, file_bytes)
+        return
+    if "content-length" not in request.headers:
+        await read_body(request, file_bytes)
+    elif int(request.headers["content-length"]) > form_bytes:
+        raise TooLarge(f"the form is over {form_bytes >> 20} MiB; send it in parts")
+    try:
+        async with request.form(max_files=form_files) as form:
+            if loose := [name for name, part in form.multi_items() if not isinstance(part, UploadFile)]:
+                raise BadInput(
+                    f"the form may hold only files; put {loose[0][:40]!r} in the address, after `?`"
+                )
+            for _, part in form.multi_items():
+                assert isinstance(part, UploadFile)
+                yield part.filename or "", await part.read(file_bytes + 1)
+    except (HTTPException, ClientDisconnect, ValueError) as error:
+        raise BadInput(f"the form cannot be read: {getattr(error, 'detail', error)}") from None
 
 
 @asynccontextmanager

@@ -9,12 +9,18 @@ CALL_SECONDS = Histogram("trapnet_call_seconds", "Time to answer a call.", ["met
 
 UPLOADED_ITEMS = Counter("trapnet_uploaded_items", "Items that the gateway answered.", ["outcome"])
 BUFFERED_BYTES = Gauge("trapnet_gateway_buffered_bytes", "Uploads waiting to become durable.")
+WINGS = Counter("trapnet_wing_photos", "Wing photos that were answered.", ["outcome"])
 
 STAGE_ITEMS = Counter("trapnet_stage_items", "Items that a stage processed, repeats included.", ["stage"])
 STAGE_SECONDS = Histogram("trapnet_stage_seconds", "Time to process a batch.", ["stage"], buckets=_SECONDS)
 STAGE_HALTED = Gauge("trapnet_stage_halted", "1 when a flood of dead letters stopped the stage.", ["stage"])
 DEAD_LETTERS = Counter("trapnet_dead_letters", "Items that a stage could not read.", ["stage"])
 RETRIES = Counter("trapnet_retries", "Attempts that met an outage and will be repeated.")
+
+ALERTS_OPENED = Counter("trapnet_alerts_opened", "Surveillance alerts opened.", ["kind"])
+ALERT_DELIVERIES = Counter(
+    "trapnet_alert_deliveries", "Attempts to deliver an alert.", ["channel", "outcome"]
+)
 
 ANSWERS = Counter("trapnet_answers", "Answers that count, by the rank they reached.", ["rank"])
 END_TO_END_SECONDS = Histogram(

@@ -21,9 +21,12 @@ def as_json(message: Message) -> dict[str, Any]:
     )
 
 
-def json_body(kind: type[Message]) -> dict[str, Any]:
-    """The `content` of a request or response that holds this message."""
-    return {"content": {"application/json": {"schema": _schema(kind.DESCRIPTOR)}}}
+def json_body(kind: type[Message], *, as_list: str = "") -> dict[str, Any]:
+    """The `content` of a request or response that holds this message, or a list of them in the field `as_list`."""
+    schema = _schema(kind.DESCRIPTOR)
+    if as_list:
+        schema = {"type": "object", "properties": {as_list: {"type": "array", "items": schema}}}
+    return {"content": {"application/json": {"schema": schema}}}
 
 
 def _schema(message: Any) -> dict[str, Any]:

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from psycopg.types.json import Jsonb
 
 from trapnet.core.errors import AlreadyExists, BadInput, NotFound, Unavailable
+from trapnet.core.learning.onnx_file import open_session, read_metadata
 from trapnet.core.runtime.polled import Polled
 from trapnet.core.runtime.stages import ANY_SENSOR, Lineup
 from trapnet.core.store.database import Connection, Database
@@ -14,7 +15,11 @@ from trapnet.core.store.messages import checked_name
 from trapnet.core.store.traps import checked_sensor_type
 from trapnet.core.wingbeat.model import KIND, Model
 
+if TYPE_CHECKING:
+    from trapnet.core.wings.model import WingModel
+
 WINGBEAT = KIND
+WING = "wing"
 #: What detections name as their model when the sensor gave the answer.
 SENSOR_NAME = "sensor"
 
@@ -43,15 +48,31 @@ class ModelFile:
     simulated: bool
 
 
-def wingbeat_file(data: bytes) -> ModelFile:
-    info = Model(data).info
-    return ModelFile(data, WINGBEAT, info.name, info.classes, info.scores, info.note, info.simulated)
+@dataclass(frozen=True)
+class ActiveWingModel:
+    id: int = 0
+    name: str = ""
+    #: None while no wing model is active.
+    model: "WingModel | None" = None
+
+
+def opened(data: bytes) -> ModelFile:
+    try:
+        read_metadata(open_session(data), WING)
+    except BadInput:
+        info = Model(data).info
+        return ModelFile(data, WINGBEAT, info.name, info.classes, info.scores, info.note, info.simulated)
+    from trapnet.core.wings.model import WingModel
+
+    wing = WingModel(data).info
+    classes = tuple((taxon, "") for taxon in wing.classes)
+    return ModelFile(data, WING, wing.name, classes, wing.scores, wing.note, wing.simulated)
 
 
 def begin(connection: Connection, starter: bytes) -> None:
     """Make the starter model active in a database that has no wingbeat model."""
     if not connection.execute("SELECT id FROM models WHERE kind = %s", [WINGBEAT]).fetchone():
-        activate(connection, register(connection, wingbeat_file(starter), "starter").name, ANY_SENSOR)
+        activate(connection, register(connection, opened(starter), "starter").name, ANY_SENSOR)
 
 
 def register(connection: Connection, file: ModelFile, name: str) -> Any:
@@ -149,6 +170,22 @@ def polled_lineup(database: Database) -> Polled[Lineup]:
             raise Unavailable(f"a model in use cannot be loaded: {error}") from error
 
     return Polled("models", load)
+
+
+def polled_wing_model(database: Database) -> Polled[ActiveWingModel]:
+    from trapnet.core.wings.model import WingModel
+
+    def load(last: ActiveWingModel | None) -> ActiveWingModel:
+        with database.transaction() as connection:
+            if (model_id := active_ids(connection, WING).get(ANY_SENSOR)) is None:
+                return ActiveWingModel()
+            if last and last.id == model_id:
+                return last
+            (row,) = connection.execute("SELECT name FROM models WHERE id = %s", [model_id])
+            data = file_of(connection, model_id)
+        return ActiveWingModel(model_id, row.name, WingModel(data))
+
+    return Polled("the wing model", load)
 
 
 def _take_turn(connection: Connection) -> None:

@@ -12,12 +12,8 @@ MAX_NOTE_LENGTH = 2_000
 
 
 def add(connection: Connection, request: ReviewDetectionsRequest, key_id: int) -> int:
-    if not 0 < len(request.ids) <= MAX_REVIEWED:
-        raise BadInput(f"a review takes from 1 to {MAX_REVIEWED:,} detections")
-    if len(request.note) > MAX_NOTE_LENGTH:
-        raise BadInput(f"a note may have at most {MAX_NOTE_LENGTH:,} characters")
+    given = dict(zip(("taxon", "rank", "sex"), given_answer(request), strict=True))
     keys = list({flight_key(text) for text in request.ids})
-    given = dict(zip(("taxon", "rank", "sex"), _given_answer(request), strict=True))
     arguments = (
         rollups.chosen(keys) | given | {"verdict": request.verdict, "note": request.note, "key": key_id}
     )
@@ -39,8 +35,12 @@ def add(connection: Connection, request: ReviewDetectionsRequest, key_id: int) -
     return added
 
 
-def _given_answer(request: ReviewDetectionsRequest) -> tuple[str | None, str | None, str | None]:
-    """Taxon, rank and sex; None where the machine's answer is taken."""
+def given_answer(request: ReviewDetectionsRequest) -> tuple[str | None, str | None, str | None]:
+    """Check a review, and give its taxon, rank and sex; None where the machine's answer is taken."""
+    if not 0 < len(request.ids) <= MAX_REVIEWED:
+        raise BadInput(f"a review takes from 1 to {MAX_REVIEWED:,} ids")
+    if len(request.note) > MAX_NOTE_LENGTH:
+        raise BadInput(f"a note may have at most {MAX_NOTE_LENGTH:,} characters")
     taxon = canonical(request.taxon)
     if request.verdict == "corrected" and taxon:
         return taxon, rank_of(taxon).value, canonical_sex(request.sex)

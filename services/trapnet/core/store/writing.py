@@ -13,18 +13,20 @@ from trapnet.core.runtime.batches import (
     DeadLetterBatch,
     DetectionBatch,
     FrameBatch,
+    IdentificationBatch,
     RecordBatch,
     TelemetryBatch,
     joined,
 )
 from trapnet.core.runtime.dead_letters import FloodGuard, Sieve
-from trapnet.core.store import dead_letters, flights, telemetry
+from trapnet.core.store import dead_letters, flights, telemetry, wings
 from trapnet.core.store.database import Connection, Database
 
 STAGE = "writer"
 
 _RECORD_STORES: dict[type[Batch], Callable[[Connection, Sequence[Any]], None]] = {
     TelemetryBatch: telemetry.add,
+    IdentificationBatch: wings.add_answers,
     DeadLetterBatch: dead_letters.add,
 }
 STORED_TYPES: tuple[type[Batch], ...] = (FrameBatch, DetectionBatch, *_RECORD_STORES)

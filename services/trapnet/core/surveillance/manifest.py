@@ -34,6 +34,8 @@ class Entry:
     temperature_c: float | None = None
     #: The manifest's other columns.
     extra: Mapping[str, str] = field(default_factory=dict)
+    #: Whether a manifest gave the labels, rather than the names of folders.
+    listed: bool = False
 
 
 def read_entries(paths: Iterable[Path], suffixes: Collection[str]) -> list[Entry]:
@@ -88,6 +90,7 @@ def read_manifest(path: Path) -> list[Entry]:
             times[row],
             temperatures[row],
             {name: cells[row] for name, cells in others.items()},
+            listed=True,
         )
         for row, relative in enumerate(table.text("path"))
     ]

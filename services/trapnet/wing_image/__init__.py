@@ -1,0 +1,1 @@
+"""The wing-image service: takes microscope photos over gRPC and HTTP, and identifies them."""
