@@ -56,6 +56,7 @@ def train(
     MANIFEST is a CSV with path and taxon, and if known sex, group and temperature_c; or a folder of class
     folders. Prints each class's scores on groups that were held out.
     """
+    from trapnet.core.surveillance.taxa import OTHER_INSECT, is_mosquito
     from trapnet.core.wingbeat import bayes, training
 
     corpus = _load(manifest, training.FEATURES)
@@ -97,6 +98,8 @@ def train(
     known = {taxon for taxon, _ in model.info.classes}
     if others := sorted(set(corpus.taxon.tolist()) - known):
         say(f"Not classes of their own, being too few or too coarse: {', '.join(others)}.")
+    if insects := sorted(taxon for taxon in known - {OTHER_INSECT} if not is_mosquito(taxon)):
+        say(f"Not names of mosquitoes, so counted as other insects: {', '.join(insects)}.")
     if recipe == "best" and not model.needs_temperature:
         say("Most recordings had no temperature, so the model ignores it.")
     for warning in verdict.warnings:
@@ -219,7 +222,7 @@ def _load(manifest: Path, keep: Collection[str], *, quiet: bool = False) -> "Cor
     aside = {
         "with no wingbeat": int((~corpus.insects).sum()),
         "files skipped": skipped,
-        "files with no label": len(listed) - len(entries),
+        "files with no taxon": len(listed) - len(entries),
     }
     say(
         "; ".join([f"Read {len(corpus):,} flights", *(f"{n:,} {why}" for why, n in aside.items() if n)]) + "."

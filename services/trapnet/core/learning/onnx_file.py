@@ -45,7 +45,8 @@ def open_session(data: bytes, *, threads: int = 1) -> Any:
 def read_metadata(session: Any, kind: str) -> dict[str, Any]:
     """The metadata that `with_metadata` stored. Refuses a model of another `kind`, or from a later release."""
     try:
-        metadata = json.loads(session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+        text = session.get_modelmeta().custom_metadata_map[METADATA_KEY]
+        metadata = json.loads(text, parse_constant=lambda _not_a_number: None)
         found_kind, version = metadata.pop("kind"), int(metadata.pop("format_version"))
     except (KeyError, ValueError, TypeError, AttributeError, RecursionError, OverflowError) as error:
         raise BadInput("the ONNX file has no trapnet metadata; give a file that trapnet trained") from error

@@ -21,7 +21,7 @@ MAX_TRIGGERED_S = 2.0
 
 _NARROW_SUBTYPES = ("PCM_16", "PCM_S8", "PCM_U8")
 # libsndfile reads a cut-off file without complaint, and says so only in its log.
-_SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
+_SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND|riff|Riff size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
 # Recorders that write to a pipe cannot know the length, and put a number near 2³¹ or 2³² in its place.
 _OPEN_ENDED_BYTES = 0x7FFF0000
 
@@ -67,7 +67,7 @@ def open_audio(source: Path | bytes) -> Iterator[soundfile.SoundFile]:
                 int(short[2]) < int(short[1]) < _OPEN_ENDED_BYTES
             ):
                 raise BadInput(
-                    f"the file is truncated: its header promises {int(short[1]):,} bytes of samples and "
+                    f"the file is truncated: its header promises {int(short[1]):,} bytes and "
                     f"{int(short[2]):,} are there; copy it again"
                 )
             if not file.frames:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trapnet.core.surveillance.taxa import OTHER_INSECT
+from trapnet.core.wingbeat.answers import Certainty
 from trapnet.core.wingbeat.corpus import Classes, Corpus, choose_classes
 from trapnet.core.wingbeat.fundamental import MAX_F0_HZ, MIN_F0_HZ
 from trapnet.core.wingbeat.graph import Graph
@@ -21,7 +22,16 @@ _OTHER_PRIOR = 0.02
 #: The starter's calibration. Other colonies spread wider than the published ones, and a few flights of each
 #: genus lie squarely among the other's. Both were chosen on half of 6,000 Aedes and Culex females.
 _WIDENING, _MIX_UP = 1.2, 0.04
-_STARTER_SCORES: dict[str, Any] = {}
+#: Measured on the other half.
+_STARTER_SCORES = {
+    "data": "3,000 female Aedes aegypti and Culex quinquefasciatus at 24 and 34 °C, with the temperature given",
+    "classes": ["Aedes", "Culex", OTHER_INSECT],
+    "confusion": [[1188, 318, 17], [224, 1226, 27], [0, 0, 0]],
+    "answers": {
+        "Aedes": {"Aedes": 581, "Culex": 100, "mosquito": 824, OTHER_INSECT: 17, "unknown": 1},
+        "Culex": {"Aedes": 17, "Culex": 688, "mosquito": 738, OTHER_INSECT: 23, "unknown": 11},
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -99,6 +109,8 @@ def build_starter() -> bytes:
         scores=_STARTER_SCORES,
         note="The starter model goes by wingbeat frequency and temperature alone. It names no species and "
         "knows no Anopheles, which it may call Aedes or Culex.",
+        # As in the paper, a mosquito always gets its likelier sex.
+        certainty=Certainty(sex=0.5),
     )
     return _model_file(bells, priors, membership, Climate((REFERENCE_C, 35.0), 25.0, 4.0), info)
 

@@ -21,6 +21,9 @@ from trapnet.core.wingbeat.survey import OnFault, read_flights
 #: A class with fewer flights than this cannot be both learnt and checked.
 MIN_FLIGHTS = 5
 
+#: Noise is found by the quality flags. Learnt as a class, it would be counted as another insect.
+_NO_TAXON = ("", UNKNOWN, "none", "noise", "background", "hum", "silence")
+
 Classes = tuple[tuple[str, str], ...]
 
 
@@ -65,7 +68,7 @@ class Corpus:
 
 def labelled(entries: Iterable[Entry]) -> list[Entry]:
     """The entries that name a taxon."""
-    found = [entry for entry in entries if entry.taxon not in ("", UNKNOWN)]
+    found = [entry for entry in entries if entry.taxon.lower() not in _NO_TAXON]
     if not found:
         raise BadInput(
             "no recording has a label; give a manifest with a taxon column, or a folder of class folders"
@@ -93,7 +96,7 @@ def load(
         if quiet:
             found = extract(waveforms, quietest=True)
             quiet_parts.append({name: values for name, values in found.items() if name in names})
-            long += np.count_nonzero(waveforms.sample_count / waveforms.sample_rate_hz >= 2 * FRAME / RATE_HZ)
+            long += int(np.sum(waveforms.sample_count / waveforms.sample_rate_hz >= 2 * FRAME / RATE_HZ))
         for row in real:
             entry = batch.entries[row]
             # Transits from one file share its background, so they stay together even with no group given.

@@ -55,10 +55,11 @@ def hum(power: Floats, f0_hz: Floats, periodic: Floats, energy: Floats, passing:
         lines = power[rows, 2:]
         repeats = np.einsum("nk,k->n", lines, np.cos(_FREQUENCIES_HZ[2:] * np.float32(2 * np.pi / mains_hz)))
         repeats /= lines.sum(axis=1) * _window_overlap(mains_hz) + np.float32(1e-30)
+        # Lines that fall exactly on bins overstate `repeats` by up to 13%.
         own = periodic[rows] / _window_overlap(f0_hz[rows])
         ripple = (np.abs(f0_hz[rows, None] / _RIPPLES_HZ - 1) < 0.006).any(axis=1) & (swing[rows] < 1.5)
         suspect = np.where(passing[rows], ripple & (f0_hz[rows] < 200), ripple | (f0_hz[rows] < 130))
-        found[rows] |= (repeats > 0.5) & ((repeats > own + 0.1) | suspect)
+        found[rows] |= (repeats > 0.5) & ((repeats > 1.15 * own + 0.05) | suspect)
     return found
 
 

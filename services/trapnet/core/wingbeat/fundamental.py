@@ -20,7 +20,7 @@ HARMONICS = 8
 _NUMBERS = np.arange(1, HARMONICS + 1, dtype=np.float32)
 _TEETH = 10
 #: Gaps and teeth in turn, as multiples of the fundamental: 0.5, 1, 1.5 ...
-_COMB = np.arange(1, 2 * _TEETH + 2, dtype=np.float32) / 2
+_COMB = np.arange(0.5, _TEETH + 1, 0.5, dtype=np.float32)
 #: A tooth gains what it stands above its gaps beyond this, within the two limits.
 _CHANCE_DB, _MOST_LOSS_DB, _MOST_GAIN_DB = 4.5, 4.5, 7.0
 #: Sensors filter out what lies below this, so a tooth missing there loses less.
@@ -75,15 +75,15 @@ def find_comb(power: Floats) -> Comb:
     return comb
 
 
-def at(values: Floats, bins: NDArray[np.intp]) -> Floats:
+def _at(values: Floats, bins: NDArray[np.intp]) -> Floats:
     """Each row of `values` at its own `bins`, which may have further axes."""
     offsets = np.arange(0, values.size, values.shape[1]).reshape(-1, *[1] * (bins.ndim - 1))
     return values.take(bins + offsets)
 
 
-def nearest(bins: Floats, margin: int = 0) -> NDArray[np.intp]:
+def _nearest(bins: Floats, margin: int = 0) -> NDArray[np.intp]:
     """The nearest whole bins that lie `margin` or more inside the spectrum."""
-    return np.minimum(np.maximum(bins + np.float32(0.5), margin), BINS - 1 - margin).astype(np.intp)
+    return np.asarray(np.minimum(np.maximum(bins + np.float32(0.5), margin), BINS - 1 - margin), np.intp)
 
 
 def _summit(level: Floats, bins: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
@@ -118,7 +118,7 @@ def _anchor(level: Floats) -> tuple[Floats, Floats]:
 
 def _contrast(level: Floats, positions: Floats) -> Floats:
     """How far each tooth stands above its gaps. `positions` holds gaps and teeth in turn on its second axis."""
-    heights = at(level, nearest(positions))
+    heights = _at(level, _nearest(positions))
     below, above = heights[:, :-1:2], heights[:, 2::2]
     # Leaning to the higher gap keeps a slope, or the flank of another peak, from passing as a peak.
     contrast: Floats = heights[:, 1::2] - (below + above + 2 * np.maximum(below, above)) / 4
@@ -142,12 +142,12 @@ def _best_fraction(level: Floats, anchor: Floats) -> Floats:
         np.maximum(best[:, : tooth + 1], total[:, : tooth + 1], out=best[:, : tooth + 1])
     best -= _FRACTION_COST_DB
     best[(fractions < MIN_F0_HZ / BIN_HZ) | (fractions > MAX_F0_HZ / BIN_HZ)] = -np.inf
-    return at(fractions, best.argmax(axis=1))
+    return _at(fractions, best.argmax(axis=1))
 
 
 def _refine(level: Floats, rough: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     expected = rough[:, None] * _NUMBERS
-    bins = nearest(expected, 2)
+    bins = _nearest(expected, 2)
     position, height, curvature = _summit(level, bins)
     contrast = _contrast(level, rough[:, None] * _COMB[: 2 * HARMONICS + 1])
     contrast[expected > BINS - 3] = 0
@@ -159,6 +159,6 @@ def _refine(level: Floats, rough: Floats) -> tuple[Floats, Floats, Floats, Float
     f0_hz = (weight * position).sum(axis=1) / (weight * _NUMBERS).sum(axis=1) * np.float32(BIN_HZ)
 
     lowest_clear = (np.minimum(clear, 6) - np.float32(0.01) * _NUMBERS).argmax(axis=1)
-    width_squared = np.float32(2 * 3.01 * BIN_HZ**2) / at(curvature, lowest_clear)
+    width_squared = np.float32(2 * 3.01 * BIN_HZ**2) / _at(curvature, lowest_clear)
     uncertainty_hz = np.sqrt(np.maximum(width_squared - _WINDOW_WIDTH_HZ**2, _FINEST_WIDTH_HZ**2))
     return f0_hz, np.minimum(uncertainty_hz, f0_hz / 4), height, clear.sum(axis=1)

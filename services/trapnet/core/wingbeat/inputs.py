@@ -90,7 +90,7 @@ class Inputs:
         self.warming = warming
         self._compile(np.nan)
         sample = self.of(np.arange(0, len(corpus), len(corpus) // 2_000 + 1))
-        self.usual: Floats = np.ma.median(np.ma.masked_invalid(sample), axis=0).filled(0)
+        self.usual: Floats = np.nanmedian(np.where(np.isnan(sample).all(axis=0), 0, sample), axis=0)
         self._compile(self.usual)
 
     def of(

@@ -106,12 +106,15 @@ def plausible(temperature_c: Floats) -> Floats:
 
 def _read_info(metadata: dict[str, Any]) -> ModelInfo:
     try:
-        known = {item.name: metadata[item.name] for item in fields(ModelInfo)}
+        known = {item.name: metadata[item.name] for item in fields(ModelInfo) if item.name in metadata}
+        known["feature_version"] = int(metadata["feature_version"])
         known["classes"] = tuple((taxon, sex) for taxon, sex in known["classes"])
-        known["certainty"] = Certainty(**{rank: float(p) for rank, p in known["certainty"].items()})
+        known["certainty"] = Certainty(
+            **{rank: float(p) for rank, p in metadata.get("certainty", {}).items()}
+        )
+        info = ModelInfo(**known)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise BadInput(f"the model's metadata is damaged ({error!r}); train it again") from error
-    info = ModelInfo(**known)
     typed = [(info.name, str), (info.note, str), (info.scores, dict), (info.simulated, bool)]
     if not (
         all(isinstance(value, kind) for value, kind in typed)

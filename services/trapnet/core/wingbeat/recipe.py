@@ -57,7 +57,7 @@ class _Learners:
     def opinions(self, inputs: Floats) -> Floats:
         """(flights, classes, 2): each learner's log-probabilities."""
         both = [self.forest.predict_proba(inputs), self.network.predict_proba(self.scaler.transform(inputs))]
-        return np.log(np.stack(both, axis=2) + _DOUBT).astype(np.float32)
+        return np.asarray(np.log(np.stack(both, axis=2) + _DOUBT), np.float32)
 
 
 def fit(corpus: Corpus, *, seed: int = 0, advance: Callable[[int], None] = lambda _: None) -> Trained:
@@ -120,7 +120,7 @@ def _resolve(
     inputs: Inputs, allowed: NDArray[np.bool_], certain: Indices, rng: np.random.Generator
 ) -> Indices:
     """A class for each flight. One with a partial label gets the likeliest class that the label allows."""
-    target = allowed.argmax(axis=1)
+    target: Indices = allowed.argmax(axis=1)
     if len(partial := np.flatnonzero(allowed.sum(axis=1) > 1)):
         drawn = _balanced_draw(certain, target, min(max(2 * len(certain), _MIN_DRAWS), _MAX_FOLD_DRAWS), rng)
         forest = _forest(len(drawn), rng).fit(inputs.of(drawn), target[drawn])
@@ -225,7 +225,8 @@ def _model_file(
 ) -> bytes:
     graph = Graph()
     op = graph.op
-    shift: Any = op("Mul", graph.input("quality"), 0.0)
+    # With no temperature there is no shift: a column of zeros.
+    shift = op("Mul", graph.input("quality"), 0.0)
     power: Any = powers[0][None]
     if inputs.warming:
         shift, missing = inputs.warming.add_shift(graph)

@@ -76,8 +76,9 @@ def simulate_flights(
     peak_s = (frame_s / 2 + rng.uniform(-0.5, 0.5, count) * np.maximum(frame_s - durations, 0)).astype(
         np.float32
     )
+    frequencies_hz = rfftfreq(FRAME, 1 / RATE_HZ)
     # A second-order Butterworth high-pass.
-    s = 1j * rfftfreq(FRAME, 1 / RATE_HZ) / max(high_pass_hz, 1e-9)
+    s = 1j * frequencies_hz / max(high_pass_hz, 1e-9)
     response = (s * s / (s * s + np.sqrt(2) * s + 1)).astype(np.complex64)
     clock_s = np.arange(FRAME, dtype=np.float32) / np.float32(RATE_HZ)
 
@@ -87,22 +88,25 @@ def simulate_flights(
         body, wings = _transits(
             clock_s - peak_s[rows, None], true_hz[rows], durations[rows], taxon[rows], RATE_HZ, rng
         )
-        shadow = irfft(rfft(-(body + wings)) * response)
-        size = len(shadow)
-        loudness = np.sqrt(
-            np.einsum("nk,nk->n", shadow, shadow) / np.minimum(durations[rows] * RATE_HZ, FRAME)
+        spectrum = rfft(-(body + wings)) * response
+        shadow, size = irfft(spectrum), len(spectrum)
+        wing_energy = (
+            (np.abs(spectrum) ** 2 * (frequencies_hz > true_hz[rows, None] / 2)).sum(axis=1) * 2 / FRAME
         )
+        loudness = np.sqrt(wing_energy / np.minimum(durations[rows] * RATE_HZ, FRAME))
         noise = loudness * 10 ** (rng.uniform(*snr_db, size) / -20).astype(np.float32)
         shadow += rng.standard_normal(shadow.shape, np.float32) * noise[:, None]
-        samples[rows] = np.rint(
-            shadow * (rng.lognormal(np.log(700), 0.4, size) / loudness).astype(np.float32)[:, None]
+        # About -33 dB of full scale, and never clipped.
+        gain = np.minimum(
+            rng.lognormal(np.log(700), 0.4, size) / loudness, 30_000 / np.abs(shadow).max(axis=1)
         )
+        samples[rows] = np.rint(shadow * gain.astype(np.float32)[:, None])
     return Flights(samples, taxon, sex, true_hz, temperatures.astype(np.float32), durations)
 
 
 def together(first: Flights, second: Flights) -> NDArray[np.int16]:
     """Frames that hold two insects: each of `first` with its counterpart in `second`."""
-    return np.clip(first.samples.astype(np.int32) + second.samples, -32_768, 32_767).astype(np.int16)
+    return np.asarray(np.clip(first.samples.astype(np.int32) + second.samples, -32_768, 32_767), np.int16)
 
 
 def simulate_signal(

@@ -49,19 +49,19 @@ def spectra(frames: Floats) -> Spectra:
     """Transform frames of shape (n, 1024) that have had their means removed."""
     count = len(frames)
     sums = np.empty((count, 2, SEGMENT), np.float32)
-    mel = np.empty((count + _BLOCK, SEGMENTS, MEL_BANDS), np.float32)
+    mel = np.empty((count, SEGMENTS, MEL_BANDS), np.float32)
     lowest = np.empty((count, 3, 3), np.float32)
     segments = windows(frames, SEGMENT, HOP)
-    work = np.zeros((_BLOCK, SEGMENTS, SEGMENT), np.float32)
+    work = np.empty((_BLOCK, SEGMENTS, SEGMENT), np.float32)
     for start in range(0, count, _BLOCK):
         block = slice(start, start + _BLOCK)
         used = work[: count - start]
         transform(np.multiply(segments[block], _WINDOW, out=used))
         lowest[block] = used[:, ::4, :3]
         np.square(used, out=used)
+        # Stacked products are taken frame by frame. One large product would round by a frame's place in it.
         np.matmul(_AVERAGES, used, out=sums[block])
-        # Always a whole block, because a product's rounding depends on its shape.
-        np.matmul(work.reshape(-1, SEGMENT), _MEL_FILTERS, out=mel[block].reshape(-1, MEL_BANDS))
+        np.matmul(used, _MEL_FILTERS, out=mel[block])
 
     # Welch's method removes each segment's own mean, which under a Hann window changes only two bins.
     quarters = np.einsum("nqk->nq", frames.reshape(count, 4, SEGMENT // 2))
@@ -69,7 +69,7 @@ def spectra(frames: Floats) -> Spectra:
     sums[:, 0, :3] = np.einsum("nsk,nsk->nk", lowest, lowest) * (_DENSITY / 3)
     welch, power = unpack(sums[:, 0]), unpack(sums[:, 1])
     welch[:, :: BINS - 1] /= 2
-    mel_db = decibels(mel[:count], 1e-10)
+    mel_db = decibels(mel, 1e-10)
     flat = (count, SEGMENTS * MEL_BANDS)
     return Spectra(decibels(welch), mel_db.reshape(flat), (mel_db @ _COSINES).reshape(flat), power)
 

@@ -88,13 +88,14 @@ def _flights_of(entry: Entry, continuous: bool | None) -> Iterator[tuple[float, 
     background = None
     for piece in pieces(entry.path):
         transits = cut_flights(piece.recording, own_from_s=piece.own_from_s, own_to_s=piece.own_to_s)
-        cuts = np.split(
-            transits.waveforms.data.view(piece.recording.samples.dtype),
-            np.cumsum(transits.waveforms.sample_count)[:-1],
-        )
         found += len(transits.start_s)
-        for start_s, samples in zip(transits.start_s.tolist(), cuts, strict=False):
-            yield piece.start_s + start_s, samples, rate_hz
+        for start_s, count in zip(transits.start_s, transits.waveforms.sample_count, strict=True):
+            start = round(start_s * rate_hz)
+            yield (
+                piece.start_s + float(start_s),
+                piece.recording.samples[start : start + count].copy(),
+                rate_hz,
+            )
         if background is None or np.ptp(background) == 0:
             background = _liveliest_second(piece.recording.samples, rate_hz)
     if not found and background is not None:
@@ -102,5 +103,6 @@ def _flights_of(entry: Entry, continuous: bool | None) -> Iterator[tuple[float, 
 
 
 def _liveliest_second(samples: Samples, rate_hz: int) -> Samples:
-    seconds = np.array_split(samples, max(len(samples) // rate_hz, 1))
-    return max(seconds, key=np.std).copy()
+    starts = range(0, max(len(samples) - rate_hz, 0) + 1, rate_hz)
+    start = max(starts, key=lambda at: float(samples[at : at + rate_hz].std()))
+    return samples[start : start + rate_hz].copy()

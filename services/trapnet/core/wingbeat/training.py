@@ -27,6 +27,7 @@ def train(
 ) -> tuple[Model, Verdict]:
     """Fit `corpus`. The verdict comes from groups that were held out, and is stored in the model."""
     corpus = corpus.take(corpus.insects)
+    export: Callable[[ModelInfo], bytes]
     if method == "bayes":
         table = bayes.fit(corpus)
         classes, export = table.classes, table.export

@@ -29,7 +29,7 @@ _CELL, _REACH = 16, 10
 #: A transit reaches the first multiple of the background's power, and lasts while it is above the second.
 _PEAK, _EDGE = 2.2, 1.6
 #: A pause of fewer hops than this does not end a transit.
-_PAUSE = 4
+_PAUSE = 6
 #: A cut keeps this much signal before and after the transit, from which its background is measured.
 _BEFORE_S, _AFTER_S = 0.01, 0.11
 #: A cut ends a whole number of these from its peak, so that a small change in its edges changes nothing.
@@ -65,6 +65,8 @@ def cut_flights(recording: Recording, *, own_from_s: float = 0, own_to_s: float 
         len(samples) and sample_faults(samples[None], allow_silence=True).get(0)
     ):
         raise BadInput(fault)
+    if not np.isfinite([own_from_s, own_to_s or 0]).all():
+        raise BadInput("the span that the recording owns must be given as finite seconds from its start")
     hop = _hop(rate_hz)
     excess = _excess(samples, rate_hz) if len(samples) >= 2 * hop else np.zeros(0, np.float32)
     bursts = _bursts(excess)
