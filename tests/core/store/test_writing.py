@@ -1,0 +1,93 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.core.runtime.samples import accepted, detected
+from tests.platforms import JUNE, flight_items
+from trapnet.core.runtime.dead_letters import Sieve
+from trapnet.core.runtime.flights import to_us
+from trapnet.core.store import traps
+from trapnet.core.store.writing import Writer
+from trapnet.v1.ingest_pb2 import Item
+from trapnet.v1.registry_pb2 import Trap
+
+
+@pytest.fixture
+def write(database):
+    database.call(traps.create, Trap(name="trap", latitude=43.6, longitude=3.9))
+    with database.transaction() as connection:
+        connection.execute(
+            "INSERT INTO models (id, name, kind, sha256, class_taxa, class_sexes, scores, note, simulated, file)"
+            " SELECT 2, 'other', kind, 'x', class_taxa, class_sexes, scores, note, simulated, file FROM models"
+        )
+    return lambda *batches: Writer(database, 100).write(batches, Sieve("writer"))
+
+
+def ask(database, query):
+    with database.transaction() as connection:
+        return [tuple(row) for row in connection.execute(query)]
+
+
+def test_writers_racing_with_repeats_in_any_order_store_each_flight_once(database, write):
+    frames = accepted(flight_items(300, step_s=3_600))
+    detections = detected(frames)
+    write(frames.take(np.arange(1)), detections.take(np.arange(1)))
+
+    def replica(seed):
+        for rows in np.array_split(np.random.default_rng(seed).permutation(300), 5):
+            write(*[frames.take(rows), detections.take(rows), detections.take(rows[:9])][seed % 2 :])
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(replica, range(3)))
+    tables = ("flights", "waveforms", "answers", "dead_letters")
+    assert [ask(database, f"SELECT count(*) FROM {table}")[0][0] for table in tables] == [300, 300, 300, 0]
+    assert ask(database, "SELECT sum(count) FROM daily_counts") == ask(
+        database, "SELECT count(*) FROM detections WHERE rank <> 'none'"
+    )
+
+
+def test_a_replay_under_another_model_never_changes_which_answer_counts(database, write):
+    frames = accepted(flight_items(5))
+    write(detected(frames, active=1, trial=2))
+    write(detected(frames, active=2), frames)
+    assert ask(database, "SELECT model_id, counts, count(*) FROM answers GROUP BY 1, 2 ORDER BY 1") == [
+        (1, True, 5),
+        (2, False, 5),
+    ]
+
+
+def test_a_flight_that_came_from_the_future_stays_out_of_the_counts_when_sent_again(database, write):
+    items = flight_items(1)
+    write(accepted(items, now_us=to_us(JUNE.replace(year=2024))))
+    write(detected(accepted(items)))
+    assert ask(database, "SELECT doubtful_time FROM detections") == [(JUNE.isoformat(),)]
+    assert not ask(database, "SELECT * FROM daily_counts")
+
+
+def test_a_row_that_cannot_be_stored_becomes_a_dead_letter_alone_and_once(database, write):
+    frames = accepted(flight_items(9))
+    flights = frames.flights.copy()
+    flights["trap_id"][4] = 77
+    for _ in range(2):
+        write(replace(frames, flights=flights))
+    assert ask(database, "SELECT count(*) FROM waveforms") == [(8,)]
+    assert ask(database, "SELECT topic, reason FROM dead_letters") == [
+        ("frames", "id 77 is not among this database's traps")
+    ]
+
+
+def test_a_revised_interval_count_replaces_the_old_and_a_replay_does_not_undo_it(database, write):
+    def report(count, arrival, revision=0):
+        content = {"end_time": "2025-06-02T12:15Z", "count": count, "revision": revision}
+        return accepted([Item(time=JUNE.isoformat(), interval_count=content)], now_us=to_us(JUNE) + arrival)
+
+    for reports, standing in [
+        ([report(7, 1), report(9, 2)], 9),
+        ([report(7, 1)], 9),
+        ([report(4, 3, revision=1)], 4),
+        ([report(5, 4)], 4),
+    ]:
+        write(*reports)
+        assert ask(database, "SELECT count FROM interval_counts") == [(standing,)]
