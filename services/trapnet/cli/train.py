@@ -69,7 +69,7 @@ def train(
     scores = verdict.taxon_and_sex if verdict.taxon_and_sex and all(corpus.sex) else verdict.taxon
     rows = _class_rows(scores)
     if recipe == "bayes":
-        table = bayes.fit(corpus.take(corpus.insects))
+        table = bayes.fit(corpus.take(corpus.insects), corpus.classes())
         if table.climate:
             say("Frequencies are brought to 18 °C.")
         accuracy = {

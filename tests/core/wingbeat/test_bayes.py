@@ -20,7 +20,7 @@ def test_raw_backscatter_gives_back_the_papers_table_and_scores():
     taxon, sex = (np.repeat([bell[column] for bell in LIDAR_TABLE], counts) for column in (0, 1))
     corpus = Corpus(join(parts), taxon, sex, np.full(len(sex), ""), np.full(len(sex), np.nan, np.float32))
 
-    table = bayes.fit(corpus)
+    table = bayes.fit(corpus, corpus.classes())
     for bell, error_hz, published in zip(
         table.bells, table.standard_errors_hz, sorted(LIDAR_TABLE), strict=True
     ):
@@ -39,8 +39,7 @@ def test_the_mean_trusts_the_surer_flights_and_is_brought_to_18_degrees(temperat
         "f0_uncertainty_hz": np.tile(np.array([10, 10, 10, 10, 5], np.float32), 2),
     }
     blank = np.full(10, "")
-    table = bayes.fit(
-        Corpus(features, np.repeat(["Aedes", "Culex"], 5), blank, blank, np.full(10, temperature_c))
-    )
+    corpus = Corpus(features, np.repeat(["Aedes", "Culex"], 5), blank, blank, np.full(10, temperature_c))
+    table = bayes.fit(corpus, (("Aedes", ""), ("Culex", "")))
     assert table.bells[0][2:] == pytest.approx((450, 50 * 1.25**0.5))
     assert table.standard_errors_hz[0] == pytest.approx(25)

@@ -4,13 +4,14 @@ import soundfile
 
 from trapnet.core.errors import BadInput
 from trapnet.core.surveillance.manifest import Entry
-from trapnet.core.wingbeat.corpus import choose_classes, labelled, load
+from trapnet.core.wingbeat.corpus import allowed_classes, choose_classes, labelled, load
 from trapnet.core.wingbeat.simulator import simulate_signal
 
 
 def classes_of(*labels, rare=()):
     taxon, sex = (np.array(column) for column in zip(*(list(labels) * 5 + list(rare)), strict=True))
-    classes, allowed = choose_classes(taxon, sex)
+    classes = choose_classes(taxon, sex)
+    allowed = allowed_classes(classes, taxon, sex)
     names = np.array([f"{taxon} {sex}".strip() for taxon, sex in classes])
     return [names[row].tolist() for row in allowed[[*range(len(labels)), *range(-len(rare), 0)]]]
 

@@ -60,3 +60,9 @@ def test_the_recipe_beats_a_welch_psd_with_extra_trees_on_real_runs(reference_da
     forest = ExtraTreesClassifier(200, class_weight="balanced", random_state=0)
     baseline = balanced_accuracy(corpus.taxon, cross_val_predict(forest, psd, corpus.taxon, cv=splits))
     assert balanced_accuracy(corpus.taxon[said.rows], said.best_taxon) > baseline
+
+
+def test_the_smallest_corpus_that_trains_can_be_cross_validated():
+    flights = simulate_flights(10, np.random.default_rng(0), f0_hz=np.tile([400, 700], 5) + np.arange(10))
+    corpus = corpus_of(flights, groups=5, taxon=np.tile(["Culex", "Aedes"], 5), sex=np.full(10, ""))
+    assert evaluate_recipe(corpus, "bayes").verdict.taxon.count == 10

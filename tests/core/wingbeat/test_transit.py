@@ -11,7 +11,7 @@ from trapnet.core.errors import BadInput
 from trapnet.core.wingbeat.audio import Recording, read_audio
 from trapnet.core.wingbeat.features import extract
 from trapnet.core.wingbeat.screening import faults
-from trapnet.core.wingbeat.simulator import simulate_signal
+from trapnet.core.wingbeat.simulator import simulate_flights, simulate_signal
 from trapnet.core.wingbeat.transit import OVERLAP_S, PIECE_BYTES, cut_flights, pieces
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -121,3 +121,16 @@ def test_real_transits_are_found_and_real_hum_has_none(reference_data):
     }
     assert [count for name, count in found.items() if name.startswith("2025-04-15")] == [0, 0, 0]
     assert found["2025-04-12T104815+0800"] >= 4
+
+
+@pytest.mark.parametrize(("gap_s", "second_hz", "count"), [(0.12, 510, 1), (0.12, 650, 2), (0.5, 510, 2)])
+def test_an_insect_that_weaves_back_into_the_beam_is_counted_once(gap_s, second_hz, count):
+    rng = np.random.default_rng(0)
+    first, second = simulate_flights(
+        2, rng, f0_hz=[500, second_hz], duration_s=(0.1, 0.1), snr_db=(60, 60)
+    ).samples
+    samples = np.r_[np.zeros(20_000), first, np.zeros(round(gap_s * 9_603)), second, np.zeros(20_000)]
+    recording = Recording((samples + rng.normal(0, 30, len(samples))).astype(np.int16), 9_603)
+    between_s = 21_100 / 9_603
+    halves = cut_flights(recording, own_to_s=between_s), cut_flights(recording, own_from_s=between_s)
+    assert len(cut_flights(recording).start_s) == sum(len(half.start_s) for half in halves) == count

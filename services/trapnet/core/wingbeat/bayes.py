@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from trapnet.core.surveillance.taxa import OTHER_INSECT
 from trapnet.core.wingbeat.answers import Certainty
-from trapnet.core.wingbeat.corpus import Classes, Corpus, choose_classes
+from trapnet.core.wingbeat.corpus import Classes, Corpus, allowed_classes
 from trapnet.core.wingbeat.fundamental import MAX_F0_HZ, MIN_F0_HZ
 from trapnet.core.wingbeat.graph import Graph
 from trapnet.core.wingbeat.model import ModelInfo
@@ -67,9 +67,9 @@ class Table(NamedTuple):
         return _model_file(self.bells, np.ones(len(self.bells)), membership, self.climate, info)
 
 
-def fit(corpus: Corpus) -> Table:
+def fit(corpus: Corpus, classes: Classes) -> Table:
     """Inverse-variance weighted means and their SDs, from the flights whose labels name one class."""
-    classes, allowed = choose_classes(corpus.taxon, corpus.sex)
+    allowed = allowed_classes(classes, corpus.taxon, corpus.sex)
     # Only quiet frames have no fundamental. Giving them all the same one leaves nothing to learn from them.
     f0_hz = np.nan_to_num(corpus.features["f0_hz"].astype(float), nan=MIN_F0_HZ)
     weights = np.nan_to_num(corpus.features["f0_uncertainty_hz"].astype(float), nan=MIN_F0_HZ) ** -2

@@ -52,6 +52,10 @@ class Corpus:
         """Taxon and sex together, as in "Culex female"."""
         return np.char.strip(np.char.add(np.char.add(self.taxon, " "), self.sex))
 
+    def classes(self) -> Classes:
+        """The classes that its insects' labels support."""
+        return choose_classes(self.taxon[self.insects], self.sex[self.insects])
+
     def take(self, rows: NDArray[np.intp] | NDArray[np.bool_]) -> Self:
         """The flights at `rows`, without their quiet frames."""
         features = {name: values[rows] for name, values in self.features.items()}
@@ -115,18 +119,17 @@ def load(
     )
 
 
-def choose_classes(taxon: NDArray[np.str_], sex: NDArray[np.str_]) -> tuple[Classes, NDArray[np.bool_]]:
-    """The finest classes that the labels support, and (flights, classes) which each flight could be.
+def choose_classes(taxon: NDArray[np.str_], sex: NDArray[np.str_]) -> Classes:
+    """The finest classes that the labels support.
 
     A partial label, such as a genus or a missing sex, is spread over the classes beneath it when there are
     two or more. Above a single class it proves nothing about that class, and stays a class of its own.
     """
-    labels = list(zip(taxon.tolist(), sex.tolist(), strict=True))
-    of_label, of_taxon = Counter(labels), Counter(taxon.tolist())
+    of_label, of_taxon = Counter(zip(taxon.tolist(), sex.tolist(), strict=True)), Counter(taxon.tolist())
     common = sorted(name for name, count in of_taxon.items() if count >= MIN_FLIGHTS)
     if len(common) > MAX_CLASSES // 2:
         raise BadInput(f"there are {len(common)} taxa, and a model holds at most {MAX_CLASSES // 2}")
-    above = {name: {rung for rung, _ in lineage(name)} for name in of_taxon}
+    above = {name: {rung for rung, _ in lineage(name)} for name in common}
     classes: list[tuple[str, str]] = []
     for name in common:
         if name != OTHER_INSECT and sum(name in above[other] for other in common if other != name) >= 2:
@@ -139,14 +142,19 @@ def choose_classes(taxon: NDArray[np.str_], sex: NDArray[np.str_]) -> tuple[Clas
         raise BadInput(
             f"a model needs two classes with at least {MIN_FLIGHTS} flights each, and these have {counts or 'none'}"
         )
+    return tuple(classes)
 
+
+def allowed_classes(classes: Classes, taxon: NDArray[np.str_], sex: NDArray[np.str_]) -> NDArray[np.bool_]:
+    """(flights, classes): which classes each flight's label allows."""
+    labels = list(zip(taxon.tolist(), sex.tolist(), strict=True))
     taxa = {name for name, _ in classes}
 
     def could_be(name: str, one: str) -> list[bool]:
-        fits = [other == name if name in taxa else name in above[other] for other, _ in classes]
+        fits = [other == name if name in taxa else name in dict(lineage(other)) for other, _ in classes]
         return [
             fit and (not one or not its or one == its) for fit, (_, its) in zip(fits, classes, strict=True)
         ]
 
-    table = {label: could_be(*label) for label in of_label}
-    return tuple(classes), np.array([table[label] for label in labels])
+    table = {label: could_be(*label) for label in set(labels)}
+    return np.array([table[label] for label in labels], bool).reshape(len(labels), len(classes))

@@ -10,7 +10,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 from trapnet.core.learning.report import Report, percent
 from trapnet.core.learning.scores import Scores
 from trapnet.core.learning.splits import Indices
-from trapnet.core.wingbeat.corpus import Corpus, choose_classes
+from trapnet.core.wingbeat.corpus import Corpus, allowed_classes
 from trapnet.core.wingbeat.model import Model
 from trapnet.core.wingbeat.scoring import Predictions, Verdict, judge
 from trapnet.core.wingbeat.training import Recipe, cross_predict, folds, leak_warnings
@@ -106,7 +106,7 @@ def evaluate_recipe(
     corpus: Corpus, method: Recipe = "best", advance: Callable[[int], None] = lambda _: None
 ) -> Evaluation:
     """Cross-validate a recipe, calibration and export included, with whole groups held out."""
-    choose_classes(corpus.taxon[corpus.insects], corpus.sex[corpus.insects])
+    corpus.classes()  # Too few flights is a clearer message than too few groups.
     splits, one_group = folds(corpus)
     verdict = judge(corpus, cross_predict(corpus, splits, method, advance))
     baseline = _baseline(corpus, splits, advance)
@@ -123,7 +123,8 @@ def _baseline(
     corpus: Corpus, splits: list[tuple[Indices, Indices]], advance: Callable[[int], None]
 ) -> Scores:
     psd = corpus.features["whole_psd_db"]
-    classes, allowed = choose_classes(corpus.taxon, corpus.sex)
+    classes = corpus.classes()
+    allowed = allowed_classes(classes, corpus.taxon, corpus.sex)
     parts = []
     for learn, test in splits:
         rows = np.random.default_rng(0).permutation(learn[allowed[learn].sum(axis=1) == 1])[

@@ -115,7 +115,8 @@ def _extract(waveforms: Waveforms, quietest: bool) -> Features:
     for block in blocks:
         # Above a slow sensor's band there is nothing, which would pass for a very low noise floor.
         if (top := int(0.45 * block.sent_rate_hz / BIN_HZ)) < WHOLE_BINS - 1:
-            power[block.rows, top:] = np.median(power[block.rows, top // 2 : top], axis=1, keepdims=True)
+            noise = np.median(power[block.rows, top // 2 : top], axis=1, keepdims=True)
+            power[block.rows, top:] = np.maximum(power[block.rows, top:], noise)
 
     comb = find_comb(power)
     periodic = flags.periodicity(power, comb.f0_hz)

@@ -79,7 +79,7 @@ def two_insects(comb: Comb) -> Mask:
     rows, bins = np.divmod(np.flatnonzero(peaks) + 1, BINS)
     # Most peaks are harmonics, and a rough position rules those out cheaply.
     spacing = comb.f0_hz[rows] / BIN_HZ
-    off_comb = (np.abs(bins - np.rint(bins / spacing) * spacing) > 0.7) & (bins >= 10) & (bins < 220)
+    off_comb = (np.abs(bins - np.rint(bins / spacing) * spacing) > 0.7) & (bins >= 10) & (bins < 194)
     rows, bins, spacing = rows[off_comb], bins[off_comb], spacing[off_comb]
 
     around = flat[rows * BINS + bins + np.arange(-4, 5)[:, None]]

@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 from trapnet.core.errors import TrapnetError
 from trapnet.core.learning.splits import Indices, classes_in_one_group, group_splits
-from trapnet.core.wingbeat.corpus import Classes, Corpus, choose_classes
+from trapnet.core.wingbeat.corpus import Classes, Corpus, allowed_classes
 from trapnet.core.wingbeat.frame import Floats
 from trapnet.core.wingbeat.graph import Graph, Tree
 from trapnet.core.wingbeat.inputs import F0_COLUMN, SPECTRUM_COLUMNS, Inputs, Warming, add_inputs
@@ -60,10 +60,12 @@ class _Learners:
         return np.asarray(np.log(np.stack(both, axis=2) + _DOUBT), np.float32)
 
 
-def fit(corpus: Corpus, *, seed: int = 0, advance: Callable[[int], None] = lambda _: None) -> Trained:
+def fit(
+    corpus: Corpus, classes: Classes, *, seed: int = 0, advance: Callable[[int], None] = lambda _: None
+) -> Trained:
     """Fit flights that all hold a wingbeat. `advance` is called once for each fold, and once more."""
     rng = np.random.default_rng(seed)
-    classes, allowed = choose_classes(corpus.taxon, corpus.sex)
+    allowed = allowed_classes(classes, corpus.taxon, corpus.sex)
     warming = Warming.fit(corpus)
     inputs = Inputs(corpus, warming)
     usable = np.flatnonzero(allowed.any(axis=1))

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 from typing import Literal
 
 import numpy as np
 
+from trapnet.core.errors import BadInput
 from trapnet.core.learning.splits import Indices, classes_in_one_group, group_splits
 from trapnet.core.wingbeat import bayes, inputs, recipe
-from trapnet.core.wingbeat.corpus import Corpus
+from trapnet.core.wingbeat.corpus import Corpus, allowed_classes
 from trapnet.core.wingbeat.model import Model, ModelInfo
 from trapnet.core.wingbeat.scoring import Predictions, Verdict, judge
 
@@ -29,12 +31,12 @@ def train(
     corpus = corpus.take(corpus.insects)
     export: Callable[[ModelInfo], bytes]
     if method == "bayes":
-        table = bayes.fit(corpus)
+        table = bayes.fit(corpus, corpus.classes())
         classes, export = table.classes, table.export
         splits, one_group = folds(corpus)
         held_out = cross_predict(corpus, splits, method)
     else:
-        classes, export, probabilities, one_group = recipe.fit(corpus, advance=advance)
+        classes, export, probabilities, one_group = recipe.fit(corpus, corpus.classes(), advance=advance)
         rows = np.flatnonzero(~np.isnan(probabilities[:, 0]))
         held_out = Predictions.of_probabilities(
             classes, probabilities[rows], corpus.features["quality"][rows], rows
@@ -60,9 +62,14 @@ def cross_predict(
 ) -> Predictions:
     """Answer for each test set with a model file made from its training set alone."""
     parts = []
+    every_class = corpus.classes()
     for learn, test in splits:
         known = corpus.take(learn[corpus.insects[learn]])
-        fitted = bayes.fit(known) if method == "bayes" else recipe.fit(known)
+        allowed = allowed_classes(every_class, known.taxon, known.sex)
+        classes = tuple(compress(every_class, allowed[allowed.sum(axis=1) == 1].sum(axis=0) >= 2))
+        if len(classes) < 2:
+            raise BadInput("holding out a group leaves only one class to learn; add more recording runs")
+        fitted = bayes.fit(known, classes) if method == "bayes" else recipe.fit(known, classes)
         parts.append(
             Predictions.of_model(Model(fitted.export(ModelInfo(method, fitted.classes))), corpus, test)
         )

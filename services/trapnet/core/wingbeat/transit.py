@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from trapnet.core.errors import BadInput
 from trapnet.core.wingbeat.audio import Recording, open_audio, read_span, sample_type
-from trapnet.core.wingbeat.features import extract
+from trapnet.core.wingbeat.features import Features, extract
 from trapnet.core.wingbeat.frame import Floats
 from trapnet.core.wingbeat.quality import NOT_AN_INSECT
 from trapnet.core.wingbeat.screening import MAX_FLIGHT_S, faults, rate_fault, sample_faults
@@ -30,6 +30,8 @@ _CELL, _REACH = 16, 10
 _PEAK, _EDGE = 2.2, 1.6
 #: A pause of fewer hops than this does not end a transit.
 _PAUSE = 6
+#: Nor does a longer pause, up to this, when the pitch after it is within this share of the pitch before.
+_RETURN_S, _RETURN_PITCH = 0.2, 0.06
 #: A cut keeps this much signal before and after the transit, from which its background is measured.
 _BEFORE_S, _AFTER_S = 0.01, 0.11
 #: A cut ends a whole number of these from its peak, so that a small change in its edges changes nothing.
@@ -61,37 +63,34 @@ def cut_flights(recording: Recording, *, own_from_s: float = 0, own_to_s: float 
     of range, and for samples that are not finite or far beyond full scale.
     """
     samples, rate_hz = recording.samples, recording.sample_rate_hz
-    if fault := rate_fault(rate_hz) or (
-        len(samples) and sample_faults(samples[None], allow_silence=True).get(0)
-    ):
+    if fault := rate_fault(rate_hz):
         raise BadInput(fault)
+    if len(samples) and (found := sample_faults(samples[None], allow_silence=True)):
+        raise BadInput(found[0])
     if not np.isfinite([own_from_s, own_to_s or 0]).all():
         raise BadInput("the span that the recording owns must be given as finite seconds from its start")
+    own_from = round(own_from_s * rate_hz)
+    own_to = len(samples) if own_to_s is None else round(own_to_s * rate_hz)
     hop = _hop(rate_hz)
     excess = _excess(samples, rate_hz) if len(samples) >= 2 * hop else np.zeros(0, np.float32)
-    bursts = _bursts(excess)
+
     # The window of hop i is centred on sample (i + 1) × hop.
-    edges = (bursts + 0.5) * hop
-    fences = [0, *((edges[:-1, 1] + edges[1:, 0]) // 2).astype(int).tolist(), len(samples)]
-    owned = range(
-        round(own_from_s * rate_hz), len(samples) if own_to_s is None else round(own_to_s * rate_hz)
-    )
-    grain, reach = round(_GRAIN_S * rate_hz), int(MAX_FLIGHT_S * rate_hz / 2)
-
-    spans, lulls = [], []
-    for index, (first, last) in enumerate(edges.astype(int).tolist()):
-        peak = first + _peak(samples[first:last], rate_hz)
-        if peak in owned:
-            before = min(-int((first - _BEFORE_S * rate_hz - peak) // grain) * grain, reach)
-            after = min(-int((peak - last - _AFTER_S * rate_hz) // grain) * grain, reach)
-            spans.append((max(peak - before, fences[index]), min(peak + after, fences[index + 1])))
-            lulls.append(_lull(samples, excess, peak, hop))
-
+    edges = _bursts(excess) * hop + hop // 2
+    peaks = np.array([first + _peak(samples[first:last], rate_hz) for first, last in edges], np.intp)
+    spans = _spans(edges, peaks, len(samples), rate_hz)
     cuts = Waveforms.of([samples[start:stop] for start, stop in spans], rate_hz)
-    kept = np.delete(np.arange(len(cuts)), list(faults(cuts)))
-    if len(kept):
-        kept = kept[_are_insects(cuts.take(kept), Waveforms.of([lulls[row] for row in kept], rate_hz))]
-    return Transits(cuts.take(kept), np.array([start for start, _ in spans], float)[kept] / rate_hz)
+    # Bursts just before the owned span are analysed too, since they may be the same insect as one inside.
+    near = (peaks > own_from - OVERLAP_S * rate_hz) & (peaks < own_to)
+    near[list(faults(cuts))] = False
+    rows = np.flatnonzero(near)
+    if len(rows):
+        features = extract(cuts.take(rows))
+        lulls = Waveforms.of([_lull(samples, excess, peak, hop) for peak in peaks[rows]], rate_hz)
+        insects = (features["quality"] & NOT_AN_INSECT.value == 0) & ~_steady(features, extract(lulls))
+        rows = rows[insects]
+        rows = rows[~_returning(edges[rows] / rate_hz, features["f0_hz"][insects])]
+    rows = rows[(peaks[rows] >= own_from) & (peaks[rows] < own_to)]
+    return Transits(cuts.take(rows), spans[rows, 0] / rate_hz)
 
 
 def pieces(path: Path) -> Iterator[Piece]:
@@ -161,13 +160,29 @@ def _lull(samples: Samples, excess: Floats, peak: int, hop: int) -> Samples:
     return samples[start * hop : (start + 10) * hop]
 
 
-def _are_insects(cuts: Waveforms, lulls: Waveforms) -> NDArray[np.bool_]:
-    """Which cuts hold a wingbeat of their own. A click over a fan's whine holds only the fan's."""
-    cut, lull = extract(cuts), extract(lulls)
+def _spans(edges: NDArray[np.intp], peaks: NDArray[np.intp], length: int, rate_hz: int) -> NDArray[np.intp]:
+    """Where each burst's cut starts and stops. No cut reaches more than half way to the next burst."""
+    grain, reach = round(_GRAIN_S * rate_hz), int(MAX_FLIGHT_S * rate_hz / 2)
+    wanted = np.abs(edges - peaks[:, None]) + np.array([_BEFORE_S, _AFTER_S]) * rate_hz
+    before, after = np.minimum(np.ceil(wanted / grain).astype(np.intp) * grain, reach).T
+    fences = np.r_[0, (edges[:-1, 1] + edges[1:, 0]) // 2, length]
+    return np.stack([np.maximum(peaks - before, fences[:-1]), np.minimum(peaks + after, fences[1:])], axis=1)
+
+
+def _steady(cut: Features, lull: Features) -> NDArray[np.bool_]:
+    """Which cuts have only their background's pitch, as a click over a fan's whine does."""
     ratio = np.maximum(cut["f0_hz"] / lull["f0_hz"], lull["f0_hz"] / cut["f0_hz"])
     same_pitch = np.abs(ratio / np.rint(ratio) - 1) < 0.02
-    steady = same_pitch & (cut["harmonics_db"].max(axis=1) < lull["harmonics_db"].max(axis=1) + 3)
-    return np.asarray((cut["quality"] & NOT_AN_INSECT.value == 0) & ~steady)
+    return np.asarray(same_pitch & (cut["harmonics_db"].max(axis=1) < lull["harmonics_db"].max(axis=1) + 3))
+
+
+def _returning(edges_s: NDArray[np.float64], f0_hz: Floats) -> NDArray[np.bool_]:
+    """Bursts close in time and pitch to the one before: the same insect, weaving back into the beam."""
+    same = np.zeros(len(f0_hz), bool)
+    same[1:] = (edges_s[1:, 0] - edges_s[:-1, 1] < _RETURN_S) & (
+        np.abs(np.diff(np.log(f0_hz))) < _RETURN_PITCH
+    )
+    return same
 
 
 def _peak(samples: Samples, rate_hz: int) -> int:
