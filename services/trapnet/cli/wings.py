@@ -139,6 +139,9 @@ def train(
 @click.option("--epochs", type=click.IntRange(1), default=32, show_default=True)
 @click.option("--batch-size", type=click.IntRange(2), default=32, show_default=True)
 @click.option(
+    "--freeze-half", is_flag=True, help="Train only the later layers: faster, and enough for few photos."
+)
+@click.option(
     "--min-photos", type=click.IntRange(1), default=80, show_default=True, help="Rarer taxa become 'other'."
 )
 @click.option(
@@ -149,7 +152,7 @@ def train(
 @_seed
 @format_option
 def finetune(
-    manifest: Path, out: Path, name: str | None, backbone: Path | None, output_format: str, **options: int
+    manifest: Path, out: Path, name: str | None, backbone: Path | None, output_format: str, **options: Any
 ) -> None:
     """Fine-tune EfficientNet-B0 as Nolte et al. do. Needs trapnet[torch].
 

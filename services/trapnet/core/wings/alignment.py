@@ -24,6 +24,8 @@ _HALVE = np.diag([0.5, 0.5, 1])
 _FLIPS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
 #: How much better a flipped wing must correlate with the template to overrule the preparation.
 _FLIP_MARGIN = 0.04
+#: No flip is tried on a wing that correlates this well as it is.
+_SURE_MATCH = 0.82
 _MAX_STRETCH = 1.6
 _ROUNDS = 3
 #: More wings than this make a template no better.
@@ -70,9 +72,11 @@ def _fit(template: Picture, sketch: Picture) -> tuple[Pose, Pose]:
     coarse_template, coarse = (
         cv2.resize(_blur(each, 2), None, fx=0.5, fy=0.5) for each in (template, sketch)
     )
-    trials = [_refine(coarse_template, coarse[::down, ::across], np.eye(3)) for down, across in _FLIPS]
-    best = int(np.argmax([match - _FLIP_MARGIN * bool(index) for index, (match, _) in enumerate(trials)]))
-    down, across = _FLIPS[best]
+    matches = [_refine(coarse_template, coarse, np.eye(3))[0]]
+    if matches[0] < _SURE_MATCH:
+        for down, across in _FLIPS[1:]:
+            matches.append(_refine(coarse_template, coarse[::down, ::across], np.eye(3))[0] - _FLIP_MARGIN)
+    down, across = _FLIPS[np.argmax(matches)]
     flipped = sketch[::down, ::across]
     pose = _refine(_blur(coarse_template, 1.7), _blur(coarse[::down, ::across], 1.7), np.eye(3))[1]
     pose = _refine(coarse_template, coarse[::down, ::across], pose)[1]

@@ -1,6 +1,7 @@
 """An evaluation of wings as one HTML page."""
 
 import importlib.util
+import warnings
 from typing import Any
 
 import matplotlib
@@ -141,9 +142,10 @@ def _flattened(embeddings: Array) -> Array:
     from umap import UMAP
 
     neighbours = min(15, len(reduced) - 1)
-    points: Array = UMAP(neighbours, min_dist=0.5, init="pca", random_state=0, n_jobs=1).fit_transform(
-        reduced
-    )
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        points: Array = UMAP(neighbours, min_dist=0.5, init="pca", random_state=0, n_jobs=1).fit_transform(
+            reduced
+        )
     return points
 
 

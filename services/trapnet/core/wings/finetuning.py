@@ -21,6 +21,8 @@ from trapnet.core.wings.model import ModelInfo, WingModel, headline, model_file,
 from trapnet.core.wings.prepare import Wing, prepared
 
 _LEARNING_RATE, _LABEL_SMOOTHING, _WARM_UP_SHARE = 5e-4, 0.1, 6 / 32
+#: The stem and four of the seven stages.
+_FIRST_HALF = 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Schedule:
 
     epochs: int = 32
     batch_size: int = 32
+    #: Leave the first half of the layers as they are, as the paper does for its smaller collections.
+    freeze_half: bool = False
     min_photos: int = 80
     folds: int = 6
     fold: int = 0
@@ -139,6 +143,8 @@ def _train(
         network.state_dict() | {key: torch.tensor(value) for key, value in backbone.items()}
     )
     network.to(device, memory_format=torch.channels_last).train()
+    if schedule.freeze_half:
+        network.features[:_FIRST_HALF].requires_grad_(False).eval()
     steps = math.ceil(len(wings) / schedule.batch_size)
     optimiser = torch.optim.AdamW(network.parameters(), lr=_LEARNING_RATE)
     rate = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate(step / (steps * schedule.epochs)))

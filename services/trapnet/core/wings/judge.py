@@ -14,7 +14,7 @@ Array = NDArray[Any]
 #: The class that gathers rare taxa. It names nothing, so it is answered as unknown.
 OTHER = "other"
 #: The share of known taxa's wings that is given up to catch unfamiliar ones.
-DECLINED_SHARE = 0.07
+DECLINED_SHARE = 0.08
 MIN_CONFIDENCE = 0.5
 MAX_REFERENCES = 2_000
 

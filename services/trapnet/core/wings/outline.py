@@ -19,6 +19,7 @@ _SEARCH_PX = 560
 _FAINTEST_EDGE, _FAINTEST_VEIN = 0.9, 2.5
 #: How far an edge spreads beyond the thing that makes it.
 _HALO_PX = 1.5
+_MAX_LINE_ENDS = 150
 _MIN_ELONGATION, _MAX_ELONGATION = 1.3, 9.0
 
 _NO_WING = "no wing was found"
@@ -42,7 +43,7 @@ def find_outline(rgb: Pixels) -> Outline:
     networks = _networks(*_edges(small))
     if not networks:
         raise BadInput(f"{_NO_WING}: the photo is blank or far out of focus; {_ADVICE}")
-    shapes = [_shape(network) for network in networks]
+    shapes = [(network, _margin(network)) for network in networks]
     faults = [_fault(*shape) for shape in shapes]
     wings = [margin for (_, margin), fault in zip(shapes, faults, strict=True) if not fault]
     if not wings:
@@ -61,7 +62,10 @@ def _edges(small: NDArray[Any]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     smooth = cv2.GaussianBlur(small.astype(np.float32), (0, 0), 0.9)
     across, down = (cv2.Sobel(smooth, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
     gradient = np.sqrt(cv2.transform(across * across + down * down, np.full((1, 3), 1 / 3)))
-    noise = np.quantile(gradient[::2, ::2], 0.3)
+    sample = gradient[::2, ::2].ravel()
+    # Blank corners, as on a turned photo, have no noise and must not hide that of the rest.
+    grainy = sample[sample > 0.02]
+    noise = max(np.quantile(sample, 0.3), min(np.quantile(grainy, 0.3), 0.35) if len(grainy) else 0)
     # Each edge is judged against the strongest nearby, so that a scale bar cannot drown a pale wing.
     nearby = cv2.dilate(gradient, np.ones((41, 41), np.uint8))
     faint = gradient > np.maximum(max(4.5 * noise, _FAINTEST_EDGE), 0.04 * nearby)
@@ -70,31 +74,45 @@ def _edges(small: NDArray[Any]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
 
 def _networks(faint: NDArray[np.bool_], strong: NDArray[np.bool_]) -> list[NDArray[Any]]:
     """The few largest networks of edges, as masks, the most wing-like first."""
-    joined = cv2.morphologyEx(faint.astype(np.uint8), cv2.MORPH_CLOSE, _disc(2))
+    joined = _without_long_lines(cv2.morphologyEx(faint.astype(np.uint8), cv2.MORPH_CLOSE, _disc(2)))
     count, labels = cv2.connectedComponents(joined)
     # Veins crowd together, while the edge of a cover slip or an eyepiece is one lonely line.
-    crowding = cv2.GaussianBlur(joined * np.float32(1), (0, 0), 10)
-    weights = np.bincount(labels[strong], crowding[strong] ** 2, minlength=count)
+    weights = np.bincount(labels[strong], _crowding(joined)[strong] ** 2, minlength=count)
     weights[0] = 0
     best = np.argsort(-weights, kind="stable")[:3]
     return [(labels == label).astype(np.uint8) for label in best if weights[label] > 0.15 * weights.max()]
 
 
-def _shape(network: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The network and its margin, without any long line that touches the wing, such as a cover slip's."""
-    margin = _margin(network)
-    if _fault(network, margin) or _share_at_frame(margin, network.shape) > 0.02:
-        crowding = cv2.GaussianBlur(network * np.float32(1), (0, 0), 10)
-        crowded = (crowding > 0.42 * crowding.max()).astype(np.uint8)
-        hull = cv2.fillPoly(np.zeros_like(network), [cv2.convexHull(_largest_contour(crowded))], 1)
-        core = network & hull
-        if core.any():
-            inner = _margin(core)
-            if not _fault(core, inner) and (
-                _share_at_frame(inner, network.shape) < 0.5 * _share_at_frame(margin, network.shape)
-            ):
-                return core, inner
-    return network, margin
+def _without_long_lines(edges: NDArray[Any]) -> NDArray[Any]:
+    """Erase straight lines that run from frame to frame: a cover slip's edge, or that of a turned photo."""
+    height, width = edges.shape
+    thick = cv2.dilate(edges, _disc(1))
+    rim = thick.copy()
+    rim[2:-2, 2:-2] = 0
+    ends = np.argwhere(rim)
+    ends = ends[:: len(ends) // _MAX_LINE_ENDS + 1]
+    first, last = (ends[each] for each in np.triu_indices(len(ends), 1))
+    long = np.abs(last - first).max(axis=1, initial=0) > 0.25 * min(height, width)
+    first, last = first[long], last[long]
+    steps = np.linspace(0, 1, 40)[:, None, None]
+    rows, columns = np.rint(first + steps * (last - first)).astype(int).transpose(2, 0, 1)
+    whole = thick[rows, columns].mean(axis=0) > 0.94
+    if not whole.any():
+        return edges
+    # A line through a tightly cropped wing is crowded all the way.
+    whole &= (_crowding(edges)[rows, columns] < 0.45).mean(axis=0) > 0.3
+    lines = np.zeros_like(edges)
+    cv2.polylines(
+        lines, list(np.stack([first[whole], last[whole]], axis=1)[..., ::-1].astype(np.int32)), False, 1, 7
+    )
+    rest = edges & (lines ^ 1)
+    # Where a line crosses the wing, there are edges on both sides of it to mend the cut from.
+    result: NDArray[Any] = rest | (edges & cv2.morphologyEx(rest, cv2.MORPH_CLOSE, _disc(9)))
+    return result
+
+
+def _crowding(edges: NDArray[Any]) -> NDArray[Any]:
+    return cv2.GaussianBlur(edges.astype(np.float32), (0, 0), 10)
 
 
 def _share_at_frame(margin: NDArray[Any], shape: tuple[int, ...]) -> float:
@@ -156,4 +174,4 @@ def _shrink(mask: NDArray[Any], radius: float) -> NDArray[Any]:
 
 
 def _grow(mask: NDArray[Any], radius: float) -> NDArray[Any]:
-    return _shrink(mask ^ 1, radius) ^ 1
+    return np.asarray(_shrink(mask ^ 1, radius) ^ 1)

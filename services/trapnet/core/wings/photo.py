@@ -1,6 +1,7 @@
 """Decodes a photo from its bytes, whatever its name, within limits that are checked first."""
 
 import io
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +31,8 @@ _MEDIA_TYPES = {
 }
 
 pi_heif.register_heif_opener()
+# Our own limit is lower than the one at which Pillow warns, and gives a reason.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ def read_photo(path: Path) -> bytes:
         raise BadInput(f"the file cannot be read ({error.strerror}); check its path") from None
 
 
-def decode(data: bytes, *, long_side_px: int = 1_200) -> Photo:
+def decode(data: bytes, *, long_side_px: int = 720) -> Photo:
     """Decode, shrinking by a whole factor that leaves at least `long_side_px` on the longer side."""
     _check_bytes(len(data))
     try:
@@ -111,9 +114,9 @@ def _opaque_rgb(image: Image.Image, data: bytes, factor: int) -> Pixels:
         rgb = np.asarray((image if image.mode == "RGB" else image.convert("RGB")).reduce(factor))
         if rgb.max() < 64 and image.format in ("TIFF", "PNG"):
             # Pillow keeps the top 8 of 16 colour bits, of which a 10- or 12-bit camera fills few or none.
-            deep = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB)
+            deep = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
             if deep is not None and deep.dtype == np.uint16:
-                return _from_deep(deep, factor)
+                return _from_deep(deep, factor)[..., ::-1].copy()
         return rgb
     rgba = (image if image.mode == "RGBA" else image.convert("RGBA")).reduce(factor)
     # A wing that is already cut out goes on white, as in transmitted light.

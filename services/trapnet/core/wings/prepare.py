@@ -20,7 +20,7 @@ _RIM_PX = 7
 _MEDIAN_DISC = np.argwhere(np.hypot(*np.mgrid[-2:3, -2:3]) <= 2)
 _LOW_RESOLUTION_PX, _MIN_LENGTH_PX = 180, 80
 #: Below these, the veins are smeared over several pixels of the prepared wing. See `_sharpness`.
-_SOFT, _BLURRED = 0.2, 0.1
+_SOFT, _BLURRED = 0.33, 0.2
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def cut_out(photo: bytes) -> Wing:
     warnings = list(outline.warnings)
     if length * decoded.reduction < _LOW_RESOLUTION_PX:
         warnings.append("low resolution")
-    if length < 0.9 * WIDTH and decoded.reduction > 1:
+    if length < WIDTH and decoded.reduction > 1:
         finer = decode(photo, long_side_px=round(max(decoded.rgb.shape) * WIDTH / length))
         points = ((points + 0.5) * decoded.reduction / finer.reduction - 0.5).astype(np.float32)
         decoded = finer
@@ -76,7 +76,7 @@ def cut_out(photo: bytes) -> Wing:
 
 def prepared(wing: Wing) -> Pixels:
     """The wing as Nolte et al. prepare it: grey, CLAHE, a median of radius 2, and a background of 0."""
-    return equalised(wing.rgb.mean(axis=2, dtype=np.float32), wing.mask)
+    return equalised(_grey(wing.rgb), wing.mask)
 
 
 def equalised(grey: NDArray[Any], mask: NDArray[np.bool_]) -> Pixels:
@@ -121,16 +121,22 @@ def _levelled(photo: Pixels, points: NDArray[np.float32]) -> tuple[Pixels, Pixel
 def _clarity(rgb: Pixels, mask: NDArray[np.bool_]) -> Pixels:
     light = _background(rgb, mask)
     values = rgb.astype(np.float32)
-    darkest, brightest = np.quantile((values - light)[mask][::5].mean(axis=1), [0.03, 0.97])
+    gain = values - light
+    darkest, brightest = np.quantile(_grey(gain)[::2, ::2][mask[::2, ::2]], [0.03, 0.97]).tolist()
     if brightest > -1.5 * darkest:
-        share = 1 - 0.8 * (values - light) / max(brightest, 1)
+        share = 1 - gain * (0.8 / max(brightest, 1))
     else:
-        # The constant keeps a colour that the lamp lacks from being all noise.
-        share = (values + 4) / (np.maximum(light, 0) + 4)
-        weak = np.clip(light[mask].mean(axis=0) / (0.4 * light[mask].mean(axis=0).max() + 1e-3), 1e-3, 1) ** 4
-        share = weak * share + (1 - weak) * (share @ (weak / weak.sum()))[..., None]
+        # A colour that the lamp lacks is all noise, so it borrows from the others.
+        lamp = np.maximum(light[HEIGHT // 2, WIDTH // 2], 1)
+        trust = np.minimum(lamp / (0.4 * lamp.max()), 1) ** 4
+        mixing = np.diag(trust) + np.outer(1 - trust, trust / trust.sum())
+        share = cv2.transform((values + 4) / (np.maximum(light, 0) + 4), mixing)
     clarity: Pixels = np.clip(255 * share + 0.5, 0, 255).astype(np.uint8)
     return clarity
+
+
+def _grey(colours: NDArray[Any]) -> NDArray[Any]:
+    return cv2.transform(np.asarray(colours, np.float32), np.full((1, 3), 1 / 3))
 
 
 def _background(rgb: Pixels, mask: NDArray[np.bool_]) -> NDArray[np.float32]:
@@ -143,16 +149,16 @@ def _background(rgb: Pixels, mask: NDArray[np.bool_]) -> NDArray[np.float32]:
     known, values = terms[ring], cv2.resize(rgb, (96, 48), interpolation=cv2.INTER_AREA)[ring].astype(float)
     fit = np.zeros((6, 3))
     fit[0] = np.median(values, axis=0)
-    for _ in range(4):
-        error = np.abs(values - known @ fit).mean(axis=1)
+    for _ in range(3):
+        error = np.abs(values - known @ fit) @ np.full(3, 1 / 3)
         keep = error <= 4 * np.median(error) + 1
         fit = np.linalg.lstsq(known[keep], values[keep])[0]
-    return np.asarray(cv2.resize(terms @ fit, (WIDTH, HEIGHT)), np.float32)
+    return np.asarray(cv2.resize((terms @ fit).astype(np.float32), (WIDTH, HEIGHT)), np.float32)
 
 
 def _sharpness(clarity: Pixels, mask: NDArray[np.bool_]) -> float:
     """The strength of detail about a pixel wide, relative to detail a few pixels wide."""
-    grey = clarity.mean(axis=2, dtype=np.float32)
+    grey = _grey(clarity)
     fine, medium, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.8, 1.6, 4))
     return float((fine - medium)[mask].std() / ((medium - coarse)[mask].std() + 1e-6))
 
@@ -162,7 +168,7 @@ def _canonical_turn(clarity: Pixels, mask: NDArray[np.bool_]) -> tuple[slice, sl
 
     Each cue changes sign when the wing is flipped, so the result does not depend on how it lay.
     """
-    ink = (255 - clarity.min(axis=2).astype(np.float32)) * mask
+    ink = (255 - np.minimum.reduce(cv2.split(clarity)).astype(np.float32)) * mask
     columns = np.flatnonzero(mask.any(axis=0))
     ink, mask = ink[:, columns], mask[:, columns]
     breadth = mask.sum(axis=0)

@@ -78,7 +78,8 @@ def paper_network(classes: int) -> Any:
     import torch
     import torchvision
 
-    network = torchvision.models.efficientnet_b0(num_classes=classes, dropout=0.5)
+    network = torchvision.models.efficientnet_b0(dropout=0.5)
+    network.classifier[1] = torch.nn.Linear(network.classifier[1].in_features, classes)
     network.features[0][0] = torch.nn.Conv2d(1, 32, 3, stride=2, padding=1, bias=False)
     return network
 

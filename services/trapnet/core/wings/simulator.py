@@ -54,11 +54,13 @@ def simulate_photo(
     size: tuple[int, int] = (800, 600),
     degrees: float | None = None,
     mirrored: bool | None = None,
+    span: float = 0.78,
 ) -> Pixels:
     """An RGB photo of `size` (width, height), with dust, noise and uneven light.
 
     `seed` picks the specimen. It lies any way round, unless `degrees` and `mirrored` say how; at 0 and
-    False its base is to the left and its leading edge up.
+    False its base is to the left and its leading edge up. It is about `span` times as long as the
+    photo's shorter side.
     """
     random = np.random.default_rng([seed, TAXA.index(taxon)])
     density = _wing(_PATTERNS[taxon], random)
@@ -66,7 +68,7 @@ def simulate_photo(
     angle, flip = random.uniform(0, 360), random.random() < 0.5
     if flip if mirrored is None else mirrored:
         density = density[::-1]
-    zoom = random.uniform(0.7, 0.85) * min(size) / _LENGTH_PX
+    zoom = random.uniform(0.9, 1.1) * span * min(size) / _LENGTH_PX
     place = cv2.getRotationMatrix2D(
         (_CANVAS[1] / 2, _CANVAS[0] / 2), angle if degrees is None else degrees, zoom
     )

@@ -20,12 +20,12 @@ def transmitted(wing: Wing) -> Picture:
 
 
 def aligned_views(picture: Picture, pose: Pose) -> Picture:
-    """A `transmitted` picture in its pose, then a darker and a paler copy, each off by a few pixels."""
+    """A darker and a paler copy of a `transmitted` picture in its pose, half a stride of the network apart."""
     views = [
         warp(picture**gamma, pose @ _moved(shift_px=shift), background=1)
-        for gamma, shift in ((1, (0, 0)), (1.3, (3, 1.5)), (1 / 1.3, (-3, -1.5)))
+        for gamma, shift in ((1.15, (2, 2)), (1 / 1.15, (-2, -2)))
     ]
-    return np.stack(views).clip(0, 1)
+    return np.asarray(np.clip(views, 0, 1))
 
 
 def published_views(prepared: Pixels) -> Picture:
