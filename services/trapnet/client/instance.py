@@ -65,6 +65,12 @@ class DataFolder:
             f"trapnet is not running on {self.path}; start it with `trapnet up`, or give --server"
         )
 
+    def is_running(self) -> bool:
+        try:
+            return bool(self.address())
+        except Unavailable:
+            return False
+
     def admin_key(self) -> str:
         return self.key_file.read_text().strip()
 

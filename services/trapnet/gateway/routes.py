@@ -8,8 +8,8 @@ from fastapi.responses import JSONResponse
 from google.protobuf import json_format
 
 from trapnet.core.errors import BadInput
-from trapnet.core.runtime.http import NEEDS_KEY, files_body, read_body, uploaded_files
-from trapnet.core.runtime.keys import SENDERS, Caller, authenticate
+from trapnet.core.runtime.http import NEEDS_KEY, admit, files_body, read_body, uploaded_files
+from trapnet.core.runtime.keys import SENDERS, Caller
 from trapnet.core.runtime.openapi import as_json, json_body
 from trapnet.core.runtime.rpc import measured
 from trapnet.core.runtime.status import MAX_MESSAGE_BYTES
@@ -28,7 +28,7 @@ def routes(ingest: Ingest) -> APIRouter:
     router = APIRouter(prefix="/v1", responses=_RESPONSES)
 
     async def admitted(request: Request) -> Caller:
-        caller = await authenticate(ingest.keys, request.headers.get("authorization", ""), SENDERS)
+        caller = await admit(request, ingest.keys, SENDERS)
         ingest.outbox.require_room()
         return caller
 

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from trapnet.core.runtime import lag
 from trapnet.core.runtime.http import http_server, new_application
 from trapnet.core.runtime.kafka import Publisher
 from trapnet.core.runtime.process import Process
@@ -27,6 +28,7 @@ async def service(process: Process) -> AsyncIterator[None]:
         async with (
             process.running(publisher.run(process.health)),
             process.running(keys.poll(process.health.report)),
+            process.running(lag.export(process.settings)),
             process.running(outbox.run()),
             http_server(process, new_application(routes(ingest))),
             grpc_server(process, keys, {INGEST_SERVICE: ingest}),

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import JSONResponse
 
 from trapnet.core.errors import BadInput
-from trapnet.core.runtime.http import NEEDS_KEY, files_body, uploaded_files
-from trapnet.core.runtime.keys import ENTOMOLOGISTS, Keyring, authenticate
+from trapnet.core.runtime.http import NEEDS_KEY, admit, files_body, uploaded_files
+from trapnet.core.runtime.keys import ENTOMOLOGISTS, Keyring
 from trapnet.core.runtime.openapi import as_json, json_body
 from trapnet.core.runtime.polled import Polled
 from trapnet.core.runtime.rpc import measured
@@ -53,7 +53,7 @@ def routes(photos: Photos, keys: Polled[Keyring]) -> APIRouter:
                 )
 
         with measured("POST /v1/wings"):
-            await authenticate(keys, request.headers.get("authorization", ""), ENTOMOLOGISTS, fresh=True)
+            await admit(request, keys, ENTOMOLOGISTS, fresh=True)
             results = [result async for result in photos.take_all(uploads())]
             if not results:
                 raise BadInput("the form holds no photos")

@@ -16,14 +16,18 @@ from trapnet.core.runtime.process import Process
 from trapnet.core.runtime.retry import blocking_through_outages
 from trapnet.core.runtime.rpc import DRAIN_S
 from trapnet.core.store.database import Database
+from trapnet.core.store.retention import keep_tidy
 from trapnet.core.store.writing import STAGE, STORED_TYPES, Writer
 
 
 @asynccontextmanager
 async def service(process: Process) -> AsyncIterator[None]:
-    with Database(process.settings.database_url.get_secret_value(), size=1) as database:
+    with Database(process.settings.database_url.get_secret_value(), size=2) as database:
         consumer = _Consumer(process, Writer(database, process.settings.dead_letter_limit))
-        async with process.running(consumer.run()) as task:
+        async with (
+            process.running(keep_tidy(database, process.settings.waveform_retention_days)),
+            process.running(consumer.run()) as task,
+        ):
             yield
             await asyncio.wait([task], timeout=DRAIN_S)
 

@@ -7,9 +7,11 @@ import pytest
 from tests.core.runtime.samples import accepted, detected
 from tests.platforms import JUNE, flight_items
 from trapnet.core.runtime.dead_letters import Sieve
-from trapnet.core.runtime.flights import to_us
-from trapnet.core.store import traps
+from trapnet.core.runtime.flights import flight_id, to_us
+from trapnet.core.store import reviews, traps
+from trapnet.core.store.retention import forget_old_waveforms
 from trapnet.core.store.writing import Writer
+from trapnet.v1.detections_pb2 import ReviewDetectionsRequest
 from trapnet.v1.ingest_pb2 import Item
 from trapnet.v1.registry_pb2 import Trap
 
@@ -91,3 +93,13 @@ def test_a_revised_interval_count_replaces_the_old_and_a_replay_does_not_undo_it
     ]:
         write(*reports)
         assert ask(database, "SELECT count FROM interval_counts") == [(standing,)]
+
+
+def test_retention_takes_only_old_unreviewed_waveforms_and_leaves_the_counts(database, write):
+    old = accepted(flight_items(4), now_us=to_us(JUNE))
+    late = accepted(flight_items(1, seed=1))
+    write(old, detected(old.take(np.arange(3))), late, detected(late))
+    first = flight_id(*old.flights[["time_us", "digest"]][0].tolist())
+    database.call(reviews.add, ReviewDetectionsRequest(ids=[first], verdict="confirmed"), 1)
+    assert [database.call(forget_old_waveforms, 30) for _ in range(2)] == [2, 0]
+    assert ask(database, "SELECT count(*), (SELECT sum(count) FROM daily_counts) FROM waveforms") == [(3, 4)]

@@ -22,6 +22,7 @@ from trapnet.core.runtime.kafka import BATCH_BYTES, DEAD_LETTER_BYTES, require_t
 from trapnet.core.runtime.logs import log
 from trapnet.core.runtime.process import Process
 from trapnet.core.runtime.retry import blocking_through_outages, through_outages
+from trapnet.core.runtime.tls import kafka_context
 
 Stage = Callable[[B], Iterable[Batch]]
 
@@ -148,9 +149,19 @@ class _Runner(Generic[B]):
 
 def _new_app(process: Process, name: str) -> faust.App:
     settings = process.settings
+    context = kafka_context(settings)
+    credentials: Any = context and faust.SSLCredentials(context)
+    if settings.kafka_username:
+        credentials = faust.SASLCredentials(
+            username=settings.kafka_username,
+            password=settings.kafka_password.get_secret_value(),
+            mechanism=settings.kafka_sasl_mechanism,
+            ssl_context=context,
+        )
     app = faust.App(
         settings.topic_prefix + name,
         broker=[f"kafka://{server}" for server in settings.kafka_servers.split(",")],
+        broker_credentials=credentials,
         key_serializer="raw",
         value_serializer="raw",
         web_enabled=False,

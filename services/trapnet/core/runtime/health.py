@@ -10,6 +10,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from prometheus_client import make_wsgi_app
 
 from trapnet.core.errors import BadInput
+from trapnet.core.runtime.metrics import READY
 
 
 class Health:
@@ -42,6 +43,7 @@ class _Handler(WSGIRequestHandler):
 
 def serve_operations(health: Health, host: str, port: int) -> int:
     """Serve from a thread until the process ends, so that a busy stage still answers. Returns the port."""
+    READY.set_function(lambda: not health.troubles())
     metrics = make_wsgi_app()
 
     def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:

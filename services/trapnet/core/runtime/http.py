@@ -17,9 +17,12 @@ from starlette.requests import ClientDisconnect
 
 from trapnet.core.errors import BadInput, TooLarge, TrapnetError
 from trapnet.core.runtime.health import port_refused
+from trapnet.core.runtime.keys import Caller, Keyring, Role, authenticate
+from trapnet.core.runtime.polled import Polled
 from trapnet.core.runtime.process import Process
 from trapnet.core.runtime.rpc import DRAIN_S
 from trapnet.core.runtime.status import http_status_of
+from trapnet.core.runtime.tls import keep_renewed, server_context
 
 #: Tells OpenAPI readers that a route takes a key.
 NEEDS_KEY: dict[str, object] = {"security": [{"key": []}]}
@@ -48,6 +51,15 @@ def new_application(*routers: APIRouter) -> FastAPI:
     for router in routers:
         application.include_router(router, responses=_REFUSALS)
     return application
+
+
+async def admit(
+    request: Request, keys: Polled[Keyring], roles: frozenset[Role], *, fresh: bool = False
+) -> Caller:
+    """Who is calling, if they may."""
+    caller = await authenticate(keys, request.headers.get("authorization", ""), roles, fresh=fresh)
+    request.app.state.rate_limit.admit(caller.key_id)
+    return caller
 
 
 async def read_body(request: Request, limit_bytes: int) -> bytes:
@@ -118,8 +130,14 @@ async def http_server(process: Process, application: FastAPI) -> AsyncIterator[N
     config = uvicorn.Config(
         application, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=int(DRAIN_S)
     )
+    config.load()
+    config.ssl = server_context(process.settings)
+    application.state.rate_limit = process.rate_limit
     server = _Server(config)
-    async with process.running(server.serve([listener])) as task:
+    async with (
+        process.running(keep_renewed(config.ssl, process.settings)),
+        process.running(server.serve([listener])) as task,
+    ):
         yield
         server.should_exit = True
         await asyncio.wait([task])

@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaProducer
+from kafka.admin import ConfigResource
 from kafka.errors import KafkaError, TopicAlreadyExistsError
 
 from trapnet.core.errors import Unavailable
@@ -13,6 +14,7 @@ from trapnet.core.runtime.batches import BATCH_TYPES, Batch, DeadLetterBatch, sp
 from trapnet.core.runtime.health import Health
 from trapnet.core.runtime.retry import blocking_through_outages
 from trapnet.core.runtime.settings import Settings
+from trapnet.core.runtime.tls import kafka_context
 
 #: What a message aims at. It may be larger by one flight.
 BATCH_BYTES = 900_000
@@ -21,13 +23,28 @@ MESSAGE_BYTES = 6 * 2**20
 DEAD_LETTER_BYTES = 8 * 2**20
 DELIVERY_TIMEOUT_S = 5
 
+_SAFE_CONFIGS = {
+    "unclean.leader.election.enable": "false",
+    "cleanup.policy": "delete",
+    "retention.bytes": "-1",
+    # By a sender's clock, retention would delete a backlog as it arrived.
+    "message.timestamp.type": "LogAppendTime",
+}
+
 
 def topic_name(settings: Settings, kind: type[Batch]) -> str:
     return settings.topic_prefix + kind.topic
 
 
 def client_options(settings: Settings) -> dict[str, Any]:
-    return {
+    context = kafka_context(settings)
+    options: dict[str, Any] = {"security_protocol": "SSL" if context else "PLAINTEXT", "ssl_context": context}
+    if settings.kafka_username:
+        options["security_protocol"] = f"SASL_{options['security_protocol']}"
+        options["sasl_mechanism"] = settings.kafka_sasl_mechanism
+        options["sasl_plain_username"] = settings.kafka_username
+        options["sasl_plain_password"] = settings.kafka_password.get_secret_value()
+    return options | {
         "bootstrap_servers": settings.kafka_servers.split(","),
         "client_id": "trapnet",
         "bootstrap_timeout_ms": 3_000,
@@ -52,12 +69,8 @@ def create_topics(settings: Settings) -> None:
         for kind in BATCH_TYPES.values():
             configs = {
                 "min.insync.replicas": min(2, replication),
-                "unclean.leader.election.enable": "false",
-                "cleanup.policy": "delete",
+                **_SAFE_CONFIGS,
                 "retention.ms": settings.topic_retention_days * 86_400_000,
-                "retention.bytes": -1,
-                # By a sender's clock, retention would delete a backlog as it arrived.
-                "message.timestamp.type": "LogAppendTime",
                 "max.message.bytes": DEAD_LETTER_BYTES if kind is DeadLetterBatch else MESSAGE_BYTES,
             }
             topic = {
@@ -76,6 +89,26 @@ def require_topics(settings: Settings) -> None:
         missing = {topic_name(settings, kind) for kind in BATCH_TYPES.values()} - set(admin.list_topics())
     if missing:
         raise Unavailable(f"the topic {min(missing)} does not exist; run `trapnet setup`")
+
+
+def topic_risks(settings: Settings) -> list[str]:
+    """What, in the topics as they stand, could lose an acknowledged message."""
+    names = [topic_name(settings, kind) for kind in BATCH_TYPES.values()]
+    with kafka_outage(), closing(KafkaAdminClient(**client_options(settings))) as admin:
+        partitions = [
+            partition for topic in admin.describe_topics(names) for partition in topic["partitions"]
+        ]
+        resources = [ConfigResource("topic", name) for name in names]
+        configs = admin.describe_configs(resources, config_filter="all")["topic"]
+    risks = [
+        f"set {setting}={value} on {name}"
+        for name in names
+        for setting, value in _SAFE_CONFIGS.items()
+        if configs[name][setting]["value"] != value
+    ]
+    if any(len(partition["isr_nodes"]) < 2 for partition in partitions):
+        risks.append("some partitions have one copy, which a lost disk would take with it")
+    return risks
 
 
 class Publisher:

@@ -30,4 +30,5 @@ def start_logs(service: str, level: str) -> None:
     logging.basicConfig(
         handlers=[handler], level=max("WARNING", level.upper(), key=logging.getLevelName), force=True
     )
+    # Below `warning`, the libraries print their settings and requests, passwords and keys included.
     logging.getLogger("trapnet").setLevel(level.upper())

@@ -16,6 +16,10 @@ STAGE_SECONDS = Histogram("trapnet_stage_seconds", "Time to process a batch.", [
 STAGE_HALTED = Gauge("trapnet_stage_halted", "1 when a flood of dead letters stopped the stage.", ["stage"])
 DEAD_LETTERS = Counter("trapnet_dead_letters", "Items that a stage could not read.", ["stage"])
 RETRIES = Counter("trapnet_retries", "Attempts that met an outage and will be repeated.")
+LAG_MESSAGES = Gauge("trapnet_lag_messages", "Messages that a stage has yet to finish.", ["stage"])
+LAG_SECONDS = Gauge("trapnet_lag_seconds", "The oldest of them is at least this old.", ["stage"])
+TOPIC_RETENTION_SECONDS = Gauge("trapnet_topic_retention_seconds", "How long Kafka keeps a message.")
+READY = Gauge("trapnet_ready", "1 while /readyz answers 200.")
 
 ALERTS_OPENED = Counter("trapnet_alerts_opened", "Surveillance alerts opened.", ["kind"])
 ALERT_DELIVERIES = Counter(
@@ -23,6 +27,7 @@ ALERT_DELIVERIES = Counter(
 )
 
 ANSWERS = Counter("trapnet_answers", "Answers that count, by the rank they reached.", ["rank"])
+FUNDAMENTALS = Counter("trapnet_fundamentals", "Flights by the lower edge of their 100 Hz band.", ["band_hz"])
 END_TO_END_SECONDS = Histogram(
     "trapnet_end_to_end_seconds", "From the gateway to a stored answer, per batch's oldest.", buckets=_SECONDS
 )

@@ -11,6 +11,7 @@ from typing import Any
 
 from trapnet.core.runtime.health import Health, serve_operations
 from trapnet.core.runtime.logs import log, start_logs
+from trapnet.core.runtime.rates import RateLimit
 from trapnet.core.runtime.settings import Settings
 
 #: Most of them wait on a server, so there are more than cores.
@@ -24,9 +25,14 @@ class Process:
     #: Where it listens, by protocol.
     addresses: dict[str, str] = field(default_factory=dict)
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
+    #: Whether commands on this machine need a plain loopback port, as the address "local", when "grpc" is not one.
+    serves_locally: bool = False
     failure: BaseException | None = None
     #: Set by a service whose library leaves threads and tasks that would keep the process alive.
     abandon_threads: bool = False
+
+    def __post_init__(self) -> None:
+        self.rate_limit = RateLimit(self.settings.rate_limit)
 
     def listening(self, protocol: str, port: int) -> None:
         self.addresses[protocol] = f"{self.settings.host}:{port}"

@@ -23,7 +23,9 @@ from trapnet.core.runtime.keys import Caller, Keyring, Role, authenticate
 from trapnet.core.runtime.logs import log
 from trapnet.core.runtime.polled import Polled
 from trapnet.core.runtime.process import Process
+from trapnet.core.runtime.rates import RateLimit
 from trapnet.core.runtime.status import MAX_MESSAGE_BYTES, code_of
+from trapnet.core.runtime.tls import grpc_credentials
 
 F = TypeVar("F", bound=Callable[..., Any])
 _Context = grpc.aio.ServicerContext[Any, Any]
@@ -79,7 +81,8 @@ async def grpc_server(
     )
     for service, implementation in services.items():
         handlers = {
-            method.name: _Method(method, implementation, keys).handler() for method in service.methods
+            method.name: _Method(method, implementation, keys, process.rate_limit).handler()
+            for method in service.methods
         }
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service.full_name, handlers)])
     names = [service.full_name for service in services]
@@ -89,8 +92,17 @@ async def grpc_server(
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     reflection.enable_server_reflection([*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
     host, port = process.settings.host, process.settings.grpc_port
+    credentials = grpc_credentials(process.settings)
     try:
-        process.listening("grpc", server.add_insecure_port(f"{host}:{port}"))
+        address = f"{host}:{port}"
+        process.listening(
+            "grpc",
+            server.add_secure_port(address, credentials)
+            if credentials
+            else server.add_insecure_port(address),
+        )
+        if process.serves_locally and (credentials or host != "127.0.0.1"):
+            process.addresses["local"] = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
     except RuntimeError:
         raise port_refused(host, port, "it is in use, or not this machine's") from None
     await server.start()
@@ -102,7 +114,14 @@ async def grpc_server(
 
 
 class _Method:
-    def __init__(self, descriptor: MethodDescriptor, implementation: object, keys: Polled[Keyring]) -> None:
+    def __init__(
+        self,
+        descriptor: MethodDescriptor,
+        implementation: object,
+        keys: Polled[Keyring],
+        rate_limit: RateLimit,
+    ) -> None:
+        self.rate_limit = rate_limit
         self.descriptor = descriptor
         self.keys = keys
         self.request_type = GetMessageClass(descriptor.input_type)
@@ -143,12 +162,15 @@ class _Method:
     async def caller(self, context: _Context, *, again: bool = False) -> Caller:
         """Streams check `again` with every message, so that a revoked key ends them."""
         header = str(dict(context.invocation_metadata() or ()).get("authorization", ""))
-        return await authenticate(self.keys, header, self.roles, fresh=not (again or self.cached_keys))
+        caller = await authenticate(self.keys, header, self.roles, fresh=not (again or self.cached_keys))
+        if not again:
+            self.rate_limit.admit(caller.key_id)
+        return caller
 
     def parsed(self, request: Any, context: _Context) -> Any:
         async def each() -> AsyncIterator[Any]:
             async for data in request:
-                await self.caller(context, again=True)
+                await self.rate_limit.pace((await self.caller(context, again=True)).key_id)
                 yield self.parsed(data, context)
 
         if not isinstance(request, bytes):

@@ -1,5 +1,6 @@
 """Every `TRAPNET_*` variable that a service reads."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, SecretStr, ValidationError
@@ -16,6 +17,11 @@ class Settings(BaseSettings):
     http_port: int = Field(7401, ge=0, le=65535)
     ops_port: int = Field(7409, ge=0, le=65535)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    #: PEM files. With them, gRPC and HTTP speak TLS only.
+    tls_cert_file: Path | None = None
+    tls_key_file: Path | None = None
+    #: Calls a second for each key, on each replica.
+    rate_limit: float = Field(1_000, ge=0.1)
 
     database_url: SecretStr = SecretStr("postgresql://127.0.0.1/trapnet")
     #: The first admin's key and the first time zone. Only `setup` reads them.
@@ -23,6 +29,14 @@ class Settings(BaseSettings):
     time_zone: str = "UTC"
 
     kafka_servers: str = "127.0.0.1:9092"
+    #: Default: on when a user name or a certificate is set.
+    kafka_tls: bool | None = None
+    kafka_ca_file: Path | None = None
+    kafka_cert_file: Path | None = None
+    kafka_key_file: Path | None = None
+    kafka_username: str = ""
+    kafka_password: SecretStr = SecretStr("")
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
     topic_prefix: str = Field("trapnet.", pattern=r"^[\w.-]{1,100}$")
     topic_partitions: int = Field(6, ge=1)
     #: Default: three, or as many brokers as there are.
@@ -33,6 +47,8 @@ class Settings(BaseSettings):
 
     #: Bytes that the gateway holds while they wait to become durable.
     gateway_buffer_mb: int = Field(64, ge=1)
+    #: Default: waveforms are kept for ever. Those of reviewed flights always are.
+    waveform_retention_days: int | None = Field(None, ge=1)
     #: A stage stops when, within a minute, more items than this and most of its input are unreadable.
     dead_letter_limit: int = Field(1_000, ge=0)
 

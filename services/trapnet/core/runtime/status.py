@@ -29,7 +29,8 @@ def http_status_of(error: BaseException) -> int:
 
 def error_for(code: StatusCode, message: str) -> BaseException:
     """The error that a server's status stands for."""
-    if code == StatusCode.DEADLINE_EXCEEDED:
+    # A server that is stopping cancels the calls that it has not begun.
+    if code in (StatusCode.DEADLINE_EXCEEDED, StatusCode.CANCELLED):
         return errors.Unavailable(message)
     kinds = (kind for kind, status in _STATUSES.items() if status[0] == code and kind is not BaseException)
     return next(kinds, errors.TrapnetError)(message)

@@ -23,6 +23,7 @@ from trapnet.core.runtime.logs import log
 from trapnet.core.runtime.tether import Tethered
 
 _START_S = 300
+_OPTIONS = {"max_wal_size": "2GB", "work_mem": "32MB", "random_page_cost": 1.1, "log_checkpoints": "off"}
 
 
 def tools_folder() -> Path:
@@ -82,8 +83,17 @@ class Postgres:
     def alive(self) -> bool:
         return self._server is not None and self._server.alive
 
-    def url(self, database: str = "postgres") -> str:
-        return f"postgresql://trapnet@/{database}?host={quote(str(self._sockets))}"
+    @property
+    def socket(self) -> Path:
+        return self._sockets / ".s.PGSQL.5432"
+
+    @property
+    def pid(self) -> int:
+        assert self._server
+        return self._server.process.pid
+
+    def url(self) -> str:
+        return _url(self._sockets)
 
     def start(self) -> None:
         """Returns once it takes connections."""
@@ -151,6 +161,20 @@ class Postgres:
     def _give(self, folder: Path) -> None:
         if self._owner:
             os.chown(folder, self._owner.pw_uid, self._owner.pw_gid)
+
+
+def embedded_postgres(data_folder: Path) -> Postgres:
+    """The server of a standalone instance, not yet started."""
+    return Postgres(conda_programs("postgresql-17", ["postgresql 17.*"]), data_folder / "postgres", _OPTIONS)
+
+
+def running_url(data_folder: Path) -> str:
+    """The address of the server that another process runs for this standalone instance."""
+    return _url(Path((data_folder / "postgres/postmaster.pid").read_text().splitlines()[4]))
+
+
+def _url(sockets: Path) -> str:
+    return f"postgresql://trapnet@/postgres?host={quote(str(sockets))}"
 
 
 @contextmanager

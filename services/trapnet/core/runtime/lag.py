@@ -1,0 +1,80 @@
+"""How far each stage is behind. It is read from Kafka, so it stays true when the stage itself is down."""
+
+import asyncio
+import time
+from contextlib import closing, suppress
+from typing import Any, NamedTuple
+
+from kafka import KafkaAdminClient, TopicPartition
+
+from trapnet.core.errors import Unavailable
+from trapnet.core.runtime import metrics
+from trapnet.core.runtime.batches import BATCH_TYPES, Batch, FeatureBatch, FrameBatch
+from trapnet.core.runtime.kafka import client_options, kafka_outage, topic_name
+from trapnet.core.runtime.settings import Settings
+
+#: What each stage reads.
+SOURCES: dict[str, list[type[Batch]]] = {
+    "features": [FrameBatch],
+    "classifier": [FeatureBatch],
+    "writer": [kind for kind in BATCH_TYPES.values() if kind is not FeatureBatch],
+}
+
+_EVERY_S = 15
+_LATEST, _EARLIEST = -1, -2
+#: Kafka says which offset was written at a time, not the reverse, so the age is found on this ladder.
+_AGES_S = (10, 60, 300, 900, 3_600, 6 * 3_600, *(days * 86_400 for days in (1, 2, 4, 7, 14, 30)))
+
+
+class Lag(NamedTuple):
+    messages: int
+    #: The oldest unread message is at least this old.
+    age_s: int
+
+
+def measure(settings: Settings) -> dict[str, Lag]:
+    """By stage."""
+    with (
+        kafka_outage(),
+        closing(KafkaAdminClient(**client_options(settings), request_timeout_ms=5_000)) as admin,
+    ):
+        return {stage: _lag(admin, settings, stage) for stage in SOURCES}
+
+
+async def export(settings: Settings) -> None:
+    """Keep the lag metrics current."""
+    metrics.TOPIC_RETENTION_SECONDS.set(settings.topic_retention_days * 86_400)
+    while True:
+        with suppress(Unavailable):
+            for stage, lag in (await asyncio.to_thread(measure, settings)).items():
+                metrics.LAG_MESSAGES.labels(stage).set(lag.messages)
+                metrics.LAG_SECONDS.labels(stage).set(lag.age_s)
+        await asyncio.sleep(_EVERY_S)
+
+
+def _lag(admin: Any, settings: Settings, stage: str) -> Lag:
+    described = admin.describe_topics([topic_name(settings, kind) for kind in SOURCES[stage]])
+    partitions = [TopicPartition(t["name"], p["partition_index"]) for t in described for p in t["partitions"]]
+    if not partitions:
+        raise Unavailable("the topics do not exist; run `trapnet setup`")
+
+    def offsets(at: int) -> dict[Any, int]:
+        return {
+            key: found.offset
+            for key, found in admin.list_partition_offsets(dict.fromkeys(partitions, at)).items()
+        }
+
+    (committed,) = admin.list_group_offsets(settings.topic_prefix + stage).values()
+    read = {
+        key: max(first, committed[key].offset if key in committed else 0)
+        for key, first in offsets(_EARLIEST).items()
+    }
+    ends = offsets(_LATEST)
+    messages = sum(max(ends[key] - read[key], 0) for key in partitions)
+    age_s = 0
+    for rung_s in _AGES_S if messages else ():
+        then = offsets(int((time.time() - rung_s) * 1_000))
+        if not any(read[key] < (ends[key] if then[key] < 0 else then[key]) for key in partitions):
+            break
+        age_s = rung_s
+    return Lag(messages, age_s)
