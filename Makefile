@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 LOCK := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 
-.PHONY: demo stack test lint bench protos lock
+.PHONY: demo stack test lint faults soak bench protos lock
 
 demo: .venv/.base  ## A simulated city, in a throwaway folder
 	$(BIN)/trapnet demo
@@ -21,6 +21,12 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 	$(BIN)/python -m infra.tools buf lint proto
 
+faults: .venv/.dev  ## 100 random faults over a million frames, on three brokers
+	$(BIN)/python -m tests.faults.long faults $(ARGS)
+
+soak: .venv/.dev  ## 30 minutes of steady load, watching memory
+	$(BIN)/python -m tests.faults.long soak $(ARGS)
+
 bench: .venv/.dev  ## Speed against the baselines; writes build/bench.json
 	$(BIN)/python -m tests.benchmarks.run $(ARGS)
 
@@ -29,6 +35,10 @@ protos: .venv/.dev  ## Regenerate trapnet.v1 after changing proto/
 
 lock: $(UV)  ## Pin versions again after changing pyproject.toml
 	$(LOCK) --all-extras --group dev --output-file constraints.txt
+
+.env:  ## Random secrets for Docker Compose
+	umask 077; for name in POSTGRES_PASSWORD GRAFANA_PASSWORD TRAPNET_ADMIN_KEY TRAPNET_DASHBOARD_SECRET; do \
+		echo "$$name=$$($(PYTHON) -c 'import secrets; print(secrets.token_hex(24))')"; done > $@
 
 $(UV):
 	$(PYTHON) -m venv .venv

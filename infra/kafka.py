@@ -1,11 +1,11 @@
-"""Apache Kafka from Maven Central, as one node on loopback."""
+"""Apache Kafka from Maven Central, on loopback."""
 
 import os
 import shutil
 import socket
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from infra.ports import free_port
@@ -25,24 +25,33 @@ appender.out.layout.pattern = %d %p %m%n
 
 
 class Kafka:
+    """`quorum` is the controller port of every node of a cluster, of which this is number `node`."""
+
     def __init__(
-        self, folder: Path, port: int | None = None, options: Mapping[str, object] | None = None
+        self,
+        folder: Path,
+        options: Mapping[str, object] | None = None,
+        *,
+        quorum: Sequence[int] = (),
+        node: int = 0,
     ) -> None:
         self.folder = folder.absolute()
-        self.port = port or free_port()
+        self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
-        controller = f"127.0.0.1:{free_port()}"
-        self._options = {
-            "node.id": 1,
+        controllers = [f"127.0.0.1:{port}" for port in quorum or [free_port()]]
+        self.options = {
+            "node.id": node,
             "process.roles": "broker,controller",
-            "controller.quorum.voters": f"1@{controller}",
+            "controller.quorum.voters": ",".join(
+                f"{node}@{address}" for node, address in enumerate(controllers)
+            ),
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controllers[node]}",
             "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
             "log.dirs": self.folder / "data",
             "auto.create.topics.enable": "false",
             "offsets.topic.num.partitions": 1,
-            "offsets.topic.replication.factor": 1,
+            "offsets.topic.replication.factor": len(controllers),
             "transaction.state.log.replication.factor": 1,
             "share.coordinator.state.topic.replication.factor": 1,
             "group.initial.rebalance.delay.ms": 0,
@@ -58,7 +67,7 @@ class Kafka:
         """Returns once it listens."""
         self.folder.mkdir(parents=True, exist_ok=True)
         properties, logging = self.folder / "server.properties", self.folder / "log4j2.properties"
-        properties.write_text("".join(f"{name}={value}\n" for name, value in self._options.items()))
+        properties.write_text("".join(f"{name}={value}\n" for name, value in self.options.items()))
         logging.write_text(_LOGGING)
         java: list[str | Path] = [
             _programs() / "java",
@@ -81,6 +90,10 @@ class Kafka:
                     return
             time.sleep(0.1)
         raise RuntimeError(f"Kafka did not start:\n{journal.read_text()[-2_000:]}")
+
+    @property
+    def alive(self) -> bool:
+        return self._server is not None and self._server.alive
 
     def stop(self) -> None:
         if self._server:

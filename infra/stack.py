@@ -30,6 +30,7 @@ class Service:
         ports = {f"TRAPNET_{kind}_PORT": str(free_port()) for kind in ("GRPC", "HTTP", "OPS")}
         self.settings = {**ports, **settings}
         self.journal = folder / f"{name}.log"
+        self.command = [*TRAPNET, "serve", name]
         self.child: Tethered | None = None
 
     def address(self, kind: str) -> str:
@@ -39,9 +40,7 @@ class Service:
         self.stop()
         with self.journal.open("ab") as output:
             environment = {**os.environ, **self.settings}
-            self.child = Tethered(
-                [*TRAPNET, "serve", self.name], env=environment, stdout=output, stderr=output
-            )
+            self.child = Tethered(self.command, env=environment, stdout=output, stderr=output)
 
     @property
     def alive(self) -> bool:
@@ -75,9 +74,24 @@ class Stack:
         folder.mkdir(parents=True, exist_ok=True)
         self.services = {name: Service(name, settings, folder) for name in SERVICES}
 
+    @property
+    def addresses(self) -> dict[str, str]:
+        """The variables through which clients, the dashboard among them, find the services."""
+        variables = {
+            "query": "TRAPNET_SERVER",
+            "gateway": "TRAPNET_GATEWAY",
+            "wing-image": "TRAPNET_WING_IMAGE",
+        }
+        return {
+            variables[name]: self.services[name].address("grpc")
+            for name in variables
+            if name in self.services
+        }
+
     def start(self) -> None:
         subprocess.run([*TRAPNET, "setup"], env={**os.environ, **self.settings}, check=True)
         for service in self.services.values():
+            service.settings |= self.addresses
             service.start()
         for service in self.services.values():
             service.wait_ready()
@@ -130,8 +144,8 @@ def main(path: Path) -> None:
             f"  Gateway   {gateway.address('grpc')} (gRPC), http://{gateway.address('http')}\n"
             f"  Query     {query.address('grpc')} (gRPC)\n"
             f"  Wings     {wing_image.address('grpc')} (gRPC), http://{wing_image.address('http')}\n"
-            f"export TRAPNET_SERVER={query.address('grpc')} TRAPNET_GATEWAY={gateway.address('grpc')}"
-            f" TRAPNET_WING_IMAGE={wing_image.address('grpc')} TRAPNET_KEY=$(cat {folder.key_file})",
+            f"export TRAPNET_KEY=$(cat {folder.key_file})",
+            *(f"{name}={address}" for name, address in stack.addresses.items()),
             flush=True,
         )
         while not stopping.wait(1):

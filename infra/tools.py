@@ -1,17 +1,28 @@
-"""Programs from conda-forge that the checks use: `python -m infra.tools NAME ARGUMENT...` runs one."""
+"""Programs that the checks use: `python -m infra.tools NAME ARGUMENT...` runs one."""
 
 import os
 import sys
 from pathlib import Path
 
+from infra.debian import debian_programs
 from trapnet.core.store.embedded import conda_programs
 
-#: The package that holds each program.
-_PACKAGES = {"buf": "buf 1.*", "grpcurl": "grpcurl 1.*"}
+_PROMETHEUS = ("prometheus", "promtool")
+#: The conda-forge package that holds each program.
+_PACKAGES = {
+    "buf": "buf 1.*",
+    "docker-compose": "docker-compose 5.*",
+    "etcd": "etcd 3.*",
+    "grpcurl": "grpcurl 1.*",
+    "helm": "kubernetes-helm 3.*",
+    "kube-apiserver": "kubernetes-server 1.34.*",
+}
 
 
 def tool(name: str) -> Path:
     """The program, which is installed on first use."""
+    if name in _PROMETHEUS:
+        return debian_programs("prometheus", _PROMETHEUS, [f"usr/bin/{each}" for each in _PROMETHEUS]) / name
     package = _PACKAGES[name]
     return conda_programs(package.split()[0], [package]) / name
 

@@ -62,17 +62,17 @@ def scratch_database(server_url):
 
 
 class Platform:
-    """Has `key`, `addresses` (by service and protocol), and the admin's clients `query`, `gateway` and `wing_image`."""
+    """Has `key`, `addresses` (by service and protocol), and the admin's clients `query` and `gateway`."""
+
+    scheme = ""
 
     def connect(self):
-        self.query = Client(self.address("query", "grpc"), self.key)
-        self.gateway = Client(self.address("gateway", "grpc"), self.key)
-        self.wing_image = Client(self.address("wing-image", "grpc"), self.key)
+        self.query = Client(self.scheme + self.address("query", "grpc"), self.key)
+        self.gateway = Client(self.scheme + self.address("gateway", "grpc"), self.key)
 
     def close(self):
         self.query.close()
         self.gateway.close()
-        self.wing_image.close()
 
     def new_trap(self, **fields):
         return self.query.add_trap(unique("trap"), 43.61234, 3.87654, simulated=True, **fields).name
@@ -96,11 +96,11 @@ class Platform:
         url = f"http://{self.address(service, protocol)}"
         return httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60)
 
-    def run(self, *arguments, check=True):
+    def run(self, *arguments, check=True, **variables):
         """Run a client command as a user would."""
         done = subprocess.run(
             [*TRAPNET, *map(str, arguments)],
-            env=os.environ | self.environment(),
+            env=os.environ | self.environment() | variables,
             capture_output=True,
             text=True,
         )
@@ -156,7 +156,9 @@ class Streaming(Platform):
             {f"TRAPNET_{name.upper()}": str(value) for name, value in settings.items()}, folder
         )
 
-    def start(self):
+    def start(self, only=None):
+        if only:
+            self.stack.services = {name: self.stack.services[name] for name in only}
         self.stack.start()
         self.connect()
         return self
@@ -165,12 +167,7 @@ class Streaming(Platform):
         return self.stack.services[service].address(protocol)
 
     def environment(self):
-        return {
-            "TRAPNET_SERVER": self.address("query", "grpc"),
-            "TRAPNET_GATEWAY": self.address("gateway", "grpc"),
-            "TRAPNET_WING_IMAGE": self.address("wing-image", "grpc"),
-            "TRAPNET_KEY": self.key,
-        }
+        return {"TRAPNET_KEY": self.key, **self.stack.addresses}
 
     def close(self):
         super().close()
