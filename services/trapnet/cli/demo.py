@@ -1,4 +1,4 @@
-"""A simulated city that sends flights to a throwaway standalone instance, through the real gateway."""
+"""A simulated city in a throwaway instance: years of history, then live flights through the real gateway."""
 
 import asyncio
 import tempfile
@@ -19,33 +19,42 @@ from trapnet.client.recordings import recording_item
 from trapnet.core.errors import TrapnetError
 from trapnet.core.runtime.process import Process
 from trapnet.core.runtime.settings import Settings
+from trapnet.core.store import programme, simulated
+from trapnet.core.store.database import Database
+from trapnet.core.surveillance.city import City
 from trapnet.core.wingbeat.frame import RATE_HZ
 from trapnet.core.wingbeat.simulator import simulate_flights
-from trapnet.v1.ingest_pb2 import Heartbeat, Item
 
-_TRAPS = ("harbour", "old-town", "market", "cemetery", "river-park", "allotments", "station", "marsh")
-_FLIGHTS_PER_S = 3
+#: A few quickly, to show how it works, then slowly, so that they do not swamp the history.
+_FIRST_FLIGHTS, _FIRST_GAP_S, _LATER_GAP_S = 12, 0.3, 8
 
 
 def run_demo(settings: Settings, seconds: float | None) -> None:
-    async def city(process: Process) -> None:
+    rng = np.random.default_rng()
+    live: list[str] = []
+
+    def seed(database: Database) -> None:
+        say("Simulating five years of a city...")
+        city = City(rng, database.call(programme.today), traps=12, daily_flights=3)
+        database.call(simulated.load, city, datetime.now(UTC))
+        database.call(simulated.add_fieldwork, city)
+        live.extend(name for name, alive in zip(city.names, city.alive[-1], strict=True) if alive)
+
+    async def run(process: Process) -> None:
         if seconds is not None:
             asyncio.get_running_loop().call_later(seconds, process.stopping.set)
-        await asyncio.to_thread(_simulate, folder, process)
+        await asyncio.to_thread(_simulate, folder, process, live, rng)
 
     with tempfile.TemporaryDirectory(prefix="trapnet-demo-") as path:
         folder = DataFolder(Path(path))
-        run_standalone(folder, settings, city)
+        run_standalone(folder, settings, run, seed)
 
 
-def _simulate(folder: DataFolder, process: Process) -> None:
-    rng = np.random.default_rng()
+def _simulate(folder: DataFolder, process: Process, traps: list[str], rng: np.random.Generator) -> None:
     with Client.local(folder.path) as client:
-        for name in _TRAPS:
-            latitude, longitude = rng.normal((43.6, 3.88), 0.02).round(5)
-            client.add_trap(name, latitude, longitude, simulated=True)
-            list(client.upload([Item(time=datetime.now(UTC).isoformat(), heartbeat=Heartbeat())], trap=name))
-        say(f"Every flight here is simulated. In another terminal, try: trapnet counts --data {folder.path}")
+        say(
+            f"Every flight here is simulated. In another terminal, try: trapnet abundance --per zone --data {folder.path}"
+        )
         rows = detection_rows(client, client.follow())
 
         def show() -> None:
@@ -53,10 +62,15 @@ def _simulate(folder: DataFolder, process: Process) -> None:
                 print_rows(rows, TABLE_COLUMNS[:-1], "table", live=True)
 
         threading.Thread(target=show, daemon=True).start()
+        sent, due = 0, 0.0
         while not process.stopping.is_set():
+            if time.monotonic() < due:
+                time.sleep(0.1)
+                continue
             temperature_c = round(rng.normal(26, 2), 1)
             (samples,) = simulate_flights(1, rng, temperature_c=temperature_c).samples
             now = datetime.now(UTC).replace(microsecond=0)
             item = recording_item(samples, RATE_HZ, now, temperature_c=temperature_c)
-            list(client.upload([item], trap=rng.choice(_TRAPS)))
-            time.sleep(min(1, rng.exponential(1 / _FLIGHTS_PER_S)))
+            list(client.upload([item], trap=rng.choice(traps)))
+            sent += 1
+            due = time.monotonic() + (_FIRST_GAP_S if sent < _FIRST_FLIGHTS else _LATER_GAP_S)

@@ -1,4 +1,4 @@
-"""`trapnet detections`, `counts` and `review`."""
+"""`trapnet detections`, `counts`, `queue` and `review`."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -100,19 +100,48 @@ def with_verdict(command: Command) -> Command:
 
 
 @click.command()
+@click.option("--sampled", is_flag=True, help="They come from `trapnet queue --reason sample`.")
 @with_verdict
 @with_client
-def review(client: "Client", ids: tuple[str, ...], verdict: str, **answer: str) -> None:
+def review(client: "Client", ids: tuple[str, ...], verdict: str, **answer: Any) -> None:
     """Confirm, correct or reject detections."""
     say(f"{client.review(ids, verdict, **answer)} {verdict}.")
+
+
+@click.command()
+@click.option(
+    "--reason", type=click.Choice(["watched", "doubtful", "sample"]), help="[default: watched, then doubtful]"
+)
+@click.option("--size", type=click.IntRange(1, 1_000), default=100, show_default=True)
+@click.option("--wings", is_flag=True, help="Wings, instead of flights.")
+@with_filter
+@format_option
+@with_client
+def queue(
+    client: "Client", reason: str | None, size: int, wings: bool, wanted: dict[str, Any], output_format: str
+) -> None:
+    """List the calls that a person should review."""
+    found = client.review_queue(reason=reason or "", size=size, **wanted)
+    if wings:
+        listed = (
+            as_row(each.wing) | {"reason": each.reason, "confidence": round(each.wing.answer.confidence, 3)}
+            for each in found.wings
+        )
+        print_rows(listed, ("reason", "file_name", "taxon", "confidence", "id"), output_format)
+        return
+    rows = detection_rows(client, (each.detection for each in found.flights))
+    reasoned = (row | {"reason": each.reason} for row, each in zip(rows, found.flights, strict=True))
+    print_rows(
+        reasoned, ("reason", *(TABLE_COLUMNS if output_format == "table" else _ALL_COLUMNS)), output_format
+    )
+    if found.wings:
+        say(f"{len(found.wings)} wings await review too; add --wings.")
 
 
 def programme_zone(client: "Client") -> "ZoneInfo":
     from zoneinfo import ZoneInfo
 
-    from trapnet.v1.registry_pb2 import GetProgrammeRequest
-
-    return ZoneInfo(client.registry_api.GetProgramme(GetProgrammeRequest()).programme.time_zone)
+    return ZoneInfo(client.programme().time_zone)
 
 
 def detection_rows(client: "Client", found: Iterable["Detection"]) -> Iterator[dict[str, Any]]:

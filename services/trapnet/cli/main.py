@@ -1,6 +1,7 @@
 """The `trapnet` command. A command's module is imported only when that command is needed."""
 
 from importlib import import_module
+from keyword import iskeyword
 from typing import Any
 
 import click
@@ -16,10 +17,24 @@ _MODULES = {
     "programme": "registry",
     "traps": "registry",
     "keys": "registry",
+    "zones": "places",
+    "sites": "places",
+    "deployments": "places",
+    "taxa": "places",
     "send": "send",
     "detections": "detections",
     "counts": "detections",
+    "queue": "detections",
     "review": "detections",
+    "abundance": "figures",
+    "sex-ratio": "figures",
+    "activity": "figures",
+    "presence": "figures",
+    "treatments": "figures",
+    "collections": "collections",
+    "alerts": "alerts",
+    "import": "files",
+    "export": "files",
     "classify": "classify",
     "train": "train",
     "evaluate": "train",
@@ -38,7 +53,7 @@ class _Commands(click.Group):
         if cmd_name not in _MODULES:
             return None
         module = import_module(f"trapnet.cli.{_MODULES[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        command: click.Command = getattr(module, cmd_name.replace("-", "_") + "_" * iskeyword(cmd_name))
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

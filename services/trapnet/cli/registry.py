@@ -1,6 +1,6 @@
 """`trapnet traps`, `keys` and `programme`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,15 +12,19 @@ if TYPE_CHECKING:
 
 _TRAP_COLUMNS = (
     "name",
+    "site",
+    "zone",
     "latitude",
     "longitude",
     "sensor_type",
     "heartbeat_interval_s",
     "simulated",
     "last_seen_at",
+    "health",
+    "battery_v",
 )
 _KEY_COLUMNS = ("id", "name", "role", "trap", "created_at", "revoked_at")
-_KEY_ID = click.IntRange(1, 2**31 - 1)
+ID = click.IntRange(1, 2**31 - 1)
 
 _sensor_type = click.option("--sensor-type", help="Models can be assigned by sensor type.")
 _heartbeat = click.option(
@@ -43,6 +47,7 @@ def traps() -> None:
 @click.option("--lon", "longitude", type=float, required=True, help="Longitude, in degrees.")
 @_sensor_type
 @_heartbeat
+@click.option("--site", help="Where it stands.  [default: a site of its own name]")
 @click.option("--simulated", is_flag=True, help="Mark all its data as simulated.")
 @format_option
 @with_client
@@ -74,7 +79,12 @@ def set_trap(
 @with_client
 def list_traps(client: "Client", output_format: str) -> None:
     """List traps."""
-    print_rows(map(as_row, client.traps()), _TRAP_COLUMNS, output_format)
+    rows = map(as_row, client.traps())
+    print_rows(
+        (row | {"battery_v": row["battery_v"] and round(row["battery_v"], 2)} for row in rows),
+        _TRAP_COLUMNS,
+        output_format,
+    )
 
 
 @click.group()
@@ -105,7 +115,7 @@ def list_keys(client: "Client", output_format: str) -> None:
 
 
 @keys.command("revoke")
-@click.argument("key_id", metavar="ID", type=_KEY_ID)
+@click.argument("key_id", metavar="ID", type=ID)
 @with_client
 def revoke_key(client: "Client", key_id: int) -> None:
     """Revoke a key. Gateways follow within seconds."""
@@ -116,14 +126,23 @@ def revoke_key(client: "Client", key_id: int) -> None:
 
 @click.command()
 @click.option("--time-zone", metavar="ZONE", help="Count days in this zone, such as Europe/Paris.")
+@click.option(
+    "--calendar", type=click.Choice(["iso", "mmwr"], case_sensitive=False), help="How weeks are numbered."
+)
+@click.option(
+    "--min-coverage",
+    type=click.FloatRange(0, 1, min_open=True),
+    metavar="SHARE",
+    help="A trap's day with less of it covered has no value.",
+)
 @format_option
 @with_client
-def programme(client: "Client", time_zone: str | None, output_format: str) -> None:
+def programme(client: "Client", output_format: str, **changes: Any) -> None:
     """Show or change the programme's settings."""
     from trapnet.v1 import registry_pb2 as pb
 
-    if time_zone:
-        request = pb.UpdateProgrammeRequest(programme=pb.Programme(time_zone=time_zone))
+    if any(changes.values()):
+        request = pb.UpdateProgrammeRequest(programme=pb.Programme(**changes))
         client.registry_api.UpdateProgramme(request, timeout=None)
-    row = as_row(client.registry_api.GetProgramme(pb.GetProgrammeRequest()).programme)
+    row = as_row(client.programme())
     print_rows([row], list(row), output_format)

@@ -13,7 +13,7 @@ from trapnet.cli.output import say
 if TYPE_CHECKING:
     from trapnet.core.runtime.settings import Settings
 
-SERVICES = ("gateway", "features", "classifier", "writer", "query", "wing-image")
+SERVICES = ("gateway", "features", "classifier", "writer", "query", "wing-image", "alerts")
 
 _PORT_HELP = "gRPC listens on N, HTTP on N+1, and metrics on N+9. 0 picks free ports."
 _PORTS = click.IntRange(0, 65_526)
@@ -77,7 +77,8 @@ def setup(wait: float) -> None:
 def serve(service: str) -> None:
     """Run one streaming service.
 
-    SERVICE is gateway, features, classifier, writer, query or wing-image. Settings are TRAPNET_* variables.
+    SERVICE is gateway, features, classifier, writer, query, wing-image or alerts.
+    Settings are TRAPNET_* variables.
     """
     settings = _settings(None, None)
     from trapnet.core.runtime.process import run_service

@@ -8,6 +8,8 @@ from functools import partial
 import click
 import tzlocal
 
+from trapnet.alerts import service as alerts
+from trapnet.alerts.settings import read_alert_settings
 from trapnet.client.instance import DataFolder
 from trapnet.core.errors import Unavailable
 from trapnet.core.runtime.batches import Batch, FrameBatch, split
@@ -44,9 +46,12 @@ _BLOCK_BYTES = 2 * 2**20
 
 
 def run_standalone(
-    folder: DataFolder, settings: Settings, then: Callable[[Process], Awaitable[None]] | None = None
+    folder: DataFolder,
+    settings: Settings,
+    then: Callable[[Process], Awaitable[None]] | None = None,
+    seed: Callable[[Database], None] | None = None,
 ) -> None:
-    """Run until a signal comes. `then` is awaited once it is ready."""
+    """Run until a signal comes. `seed` fills the database before it serves; `then` is awaited once it does."""
 
     async def ready(process: Process) -> None:
         at = process.addresses
@@ -58,11 +63,13 @@ def run_standalone(
             await then(process)
 
     with folder.owned():
-        run_service("standalone", partial(_service, folder), settings, ready)
+        run_service("standalone", partial(_service, folder, seed), settings, ready)
 
 
 @asynccontextmanager
-async def _service(folder: DataFolder, process: Process) -> AsyncIterator[None]:
+async def _service(
+    folder: DataFolder, seed: Callable[[Database], None] | None, process: Process
+) -> AsyncIterator[None]:
     programs = await asyncio.to_thread(conda_programs, "postgresql-17", ["postgresql 17.*"])
     postgres = Postgres(programs, folder.path / "postgres", _POSTGRES_OPTIONS)
     with (
@@ -74,6 +81,8 @@ async def _service(folder: DataFolder, process: Process) -> AsyncIterator[None]:
         if not folder.key_file.exists():
             folder.save_admin_key(new_secret())
         set_up(writes, time_zone=_first_time_zone(process.settings), admin_key=folder.admin_key())
+        if seed:
+            await asyncio.to_thread(seed, writes)
         keys = polled_keyring(writes)
         pipeline = _Pipeline(process, writes)
         outbox = Outbox(pipeline.sink, capacity_bytes=process.settings.gateway_buffer_mb << 20, lanes=2)
@@ -85,6 +94,8 @@ async def _service(folder: DataFolder, process: Process) -> AsyncIterator[None]:
             process.running(_keep_running(postgres, process)),
             process.running(keys.poll(process.health.report)),
             process.running(outbox.run()),
+            # Trouble with alerts is logged, and must not take the gateway out of service.
+            process.running(alerts.run(queries, read_alert_settings(), lambda _name, _trouble: None)),
             http_server(process, new_application(routes(ingest), wing_routes(photos, keys))),
             grpc_server(process, keys, services),
         ):

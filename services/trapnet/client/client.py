@@ -8,25 +8,35 @@ from typing import Any, Self, TypeVar
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
+from trapnet.client.alerts import AlertCalls
 from trapnet.client.channel import KeyedChannel
+from trapnet.client.figures import FigureCalls
 from trapnet.client.instance import DataFolder
+from trapnet.client.paging import REQUEST_BYTES, chunks, pages
+from trapnet.client.places import PlaceCalls
+from trapnet.client.records import RecordCalls
 from trapnet.core.errors import Unavailable
 from trapnet.core.runtime.status import MAX_MESSAGE_BYTES
 from trapnet.v1 import detections_pb2, ingest_pb2, models_pb2, registry_pb2, wings_pb2
+from trapnet.v1.alerts_pb2_grpc import AlertServiceStub
+from trapnet.v1.collections_pb2_grpc import CollectionServiceStub
 from trapnet.v1.detections_pb2_grpc import DetectionServiceStub
 from trapnet.v1.ingest_pb2_grpc import IngestServiceStub
 from trapnet.v1.models_pb2_grpc import ModelServiceStub
+from trapnet.v1.places_pb2_grpc import PlaceServiceStub
 from trapnet.v1.registry_pb2_grpc import RegistryServiceStub
+from trapnet.v1.surveillance_pb2_grpc import SurveillanceServiceStub
 from trapnet.v1.wings_pb2_grpc import WingImageServiceStub, WingServiceStub
+
+__all__ = ["Client", "pages"]
 
 T = TypeVar("T")
 
-_REQUEST_BYTES = 850_000
 _REQUEST_ITEMS = 2_000
 _REQUESTS_AT_ONCE = 4
 
 
-class Client:
+class Client(PlaceCalls, FigureCalls, RecordCalls, AlertCalls):
     """One server and one key. A failed call raises an error from `trapnet.core.errors`.
 
     >>> with Client("127.0.0.1:7400", key) as client:  # doctest: +SKIP
@@ -44,6 +54,10 @@ class Client:
         self.model_api: ModelServiceStub = ModelServiceStub(channel)
         self.wing_image_api: WingImageServiceStub = WingImageServiceStub(channel)
         self.wing_api: WingServiceStub = WingServiceStub(channel)
+        self.place_api = PlaceServiceStub(channel)
+        self.collection_api = CollectionServiceStub(channel)
+        self.surveillance_api = SurveillanceServiceStub(channel)
+        self.alert_api = AlertServiceStub(channel)
         #: The caveats of the models whose answers this client has been given, by name.
         self.model_notes: dict[str, str] = {}
 
@@ -77,6 +91,9 @@ class Client:
 
         for results in _overlapped(send, _batches(items)):
             yield from results
+
+    def programme(self) -> registry_pb2.Programme:
+        return self.registry_api.GetProgramme(registry_pb2.GetProgrammeRequest()).programme
 
     def add_trap(self, name: str, latitude: float, longitude: float, **fields: Any) -> registry_pb2.Trap:
         """`fields` are the other fields of `Trap`."""
@@ -145,15 +162,23 @@ class Client:
         return self.detection_api.CountDetections(request).counts
 
     def review(
-        self, ids: Iterable[str], verdict: str, *, taxon: str = "", sex: str = "", note: str = ""
+        self,
+        ids: Iterable[str],
+        verdict: str,
+        *,
+        taxon: str = "",
+        sex: str = "",
+        note: str = "",
+        sampled: bool = False,
     ) -> int:
+        """`sampled` is for flights of the review queue's random sample."""
         request = detections_pb2.ReviewDetectionsRequest(
-            ids=ids, verdict=verdict, taxon=taxon, sex=sex, note=note
+            ids=ids, verdict=verdict, taxon=taxon, sex=sex, note=note, sampled=sampled
         )
         return self.detection_api.ReviewDetections(request).reviewed
 
     def register_model(self, data: bytes, *, name: str = "") -> models_pb2.Model:
-        pieces = (models_pb2.RegisterModelRequest(name=name, chunk=chunk) for chunk in _chunks(data))
+        pieces = (models_pb2.RegisterModelRequest(name=name, chunk=chunk) for chunk in chunks(data))
         return self.model_api.RegisterModel(pieces).model
 
     def models(self) -> Iterator[models_pb2.Model]:
@@ -170,7 +195,7 @@ class Client:
             pieces = [wings_pb2.UploadWingsRequest(upload=head, more=True)]
             pieces += (
                 wings_pb2.UploadWingsRequest(upload=wings_pb2.WingUpload(photo=chunk), more=True)
-                for chunk in _chunks(data)
+                for chunk in chunks(data)
             )
             pieces[-1].more = False
             (response,) = self.retrying(lambda: list(self.wing_image_api.UploadWings(iter(pieces))))
@@ -208,16 +233,6 @@ class Client:
         )(call)
 
 
-def pages(call: Callable[[Any], T], request: Any) -> Iterator[T]:
-    """Every page of a listing."""
-    while True:
-        page: Any = call(request)
-        yield page
-        if not page.next_page_token:
-            return
-        request.page_token = page.next_page_token
-
-
 def _overlapped(send: Callable[[Any], T], requests: Iterable[Any]) -> Iterator[T]:
     """Each request's answer, in order, with the next few already on their way."""
     sent: deque[Future[T]] = deque()
@@ -230,16 +245,12 @@ def _overlapped(send: Callable[[Any], T], requests: Iterable[Any]) -> Iterator[T
             yield sent.popleft().result()
 
 
-def _chunks(data: bytes) -> Iterator[bytes]:
-    return (data[start : start + _REQUEST_BYTES] for start in range(0, len(data), _REQUEST_BYTES))
-
-
 def _batches(items: Iterable[ingest_pb2.Item]) -> Iterator[list[ingest_pb2.Item]]:
     batch: list[ingest_pb2.Item] = []
     size = 0
     for item in items:
         item_size = item.ByteSize()
-        if batch and (size + item_size > _REQUEST_BYTES or len(batch) == _REQUEST_ITEMS):
+        if batch and (size + item_size > REQUEST_BYTES or len(batch) == _REQUEST_ITEMS):
             yield batch
             batch, size = [], 0
         batch.append(item)

@@ -1,17 +1,14 @@
 """`RegistryService`."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from trapnet.core.runtime.keys import ADMINS, VIEWERS, Caller, Role, new_secret
+from trapnet.core.runtime.keys import ADMINS, VIEWERS, Caller, new_secret
 from trapnet.core.runtime.rpc import open_to
 from trapnet.core.store import keys, programme, traps
 from trapnet.core.store.database import Database
 from trapnet.core.store.messages import as_message, id_after, next_token, page_size
+from trapnet.query.places import placed
 from trapnet.v1 import registry_pb2 as pb
-
-#: Viewers get positions to about a kilometre: traps get vandalised, and many stand in private gardens.
-_BLURRED_DECIMALS = 2
 
 
 @dataclass
@@ -21,7 +18,8 @@ class Registry:
     @open_to(VIEWERS)
     def get_programme(self, _request: pb.GetProgrammeRequest, caller: Caller) -> pb.GetProgrammeResponse:
         with self.database.transaction() as connection:
-            settings = pb.Programme(time_zone=programme.time_zone(connection).key)
+            settings = as_message(pb.Programme, programme.settings(connection))
+            settings.today = str(programme.today(connection))
         key = pb.Key(id=caller.key_id, name=caller.name, role=caller.role)
         return pb.GetProgrammeResponse(programme=settings, caller=key)
 
@@ -32,6 +30,10 @@ class Registry:
         with self.database.transaction() as connection:
             if request.programme.time_zone:
                 programme.set_time_zone(connection, request.programme.time_zone)
+            if request.programme.calendar:
+                programme.set_calendar(connection, request.programme.calendar)
+            if request.programme.min_coverage:
+                programme.set_min_coverage(connection, request.programme.min_coverage)
         return pb.UpdateProgrammeResponse(
             programme=self.get_programme(pb.GetProgrammeRequest(), caller).programme
         )
@@ -39,12 +41,12 @@ class Registry:
     @open_to(ADMINS)
     def create_trap(self, request: pb.CreateTrapRequest, caller: Caller) -> pb.CreateTrapResponse:
         with self.database.transaction() as connection:
-            return pb.CreateTrapResponse(trap=_trap(traps.create(connection, request.trap), caller))
+            return pb.CreateTrapResponse(trap=placed(pb.Trap, traps.create(connection, request.trap), caller))
 
     @open_to(ADMINS)
     def update_trap(self, request: pb.UpdateTrapRequest, caller: Caller) -> pb.UpdateTrapResponse:
         with self.database.transaction() as connection:
-            return pb.UpdateTrapResponse(trap=_trap(traps.update(connection, request), caller))
+            return pb.UpdateTrapResponse(trap=placed(pb.Trap, traps.update(connection, request), caller))
 
     @open_to(VIEWERS)
     def list_traps(self, request: pb.ListTrapsRequest, caller: Caller) -> pb.ListTrapsResponse:
@@ -52,7 +54,9 @@ class Registry:
         with self.database.transaction() as connection:
             rows = traps.page(connection, request.page_token, size)
         token = next_token(rows, size, lambda row: row.folded_name)
-        return pb.ListTrapsResponse(traps=[_trap(row, caller) for row in rows], next_page_token=token)
+        return pb.ListTrapsResponse(
+            traps=[placed(pb.Trap, row, caller) for row in rows], next_page_token=token
+        )
 
     @open_to(ADMINS)
     def create_key(self, request: pb.CreateKeyRequest, _caller: Caller) -> pb.CreateKeyResponse:
@@ -73,12 +77,3 @@ class Registry:
     def revoke_key(self, request: pb.RevokeKeyRequest, _caller: Caller) -> pb.RevokeKeyResponse:
         with self.database.transaction() as connection:
             return pb.RevokeKeyResponse(key=as_message(pb.Key, keys.revoke(connection, request.id)))
-
-
-def _trap(row: Any, caller: Caller) -> pb.Trap:
-    trap = as_message(pb.Trap, row)
-    if caller.role == Role.VIEWER:
-        trap.latitude = round(trap.latitude, _BLURRED_DECIMALS)
-        trap.longitude = round(trap.longitude, _BLURRED_DECIMALS)
-        trap.blurred = True
-    return trap

@@ -9,11 +9,24 @@ from trapnet.core.runtime.process import Process
 from trapnet.core.runtime.rpc import grpc_server
 from trapnet.core.store.database import Database
 from trapnet.core.store.keys import polled_keyring
+from trapnet.query.alerts import Alerts
+from trapnet.query.collections import Collections
 from trapnet.query.detections import Detections
 from trapnet.query.models import Models
+from trapnet.query.places import Places
 from trapnet.query.registry import Registry
+from trapnet.query.surveillance import Surveillance
 from trapnet.query.wings import Wings
-from trapnet.v1 import detections_pb2, models_pb2, registry_pb2, wings_pb2
+from trapnet.v1 import (
+    alerts_pb2,
+    collections_pb2,
+    detections_pb2,
+    models_pb2,
+    places_pb2,
+    registry_pb2,
+    surveillance_pb2,
+    wings_pb2,
+)
 
 POOL_SIZE = 12
 
@@ -26,6 +39,10 @@ def query_services(process: Process, database: Database) -> dict[ServiceDescript
         ),
         models_pb2.DESCRIPTOR.services_by_name["ModelService"]: Models(database),
         wings_pb2.DESCRIPTOR.services_by_name["WingService"]: Wings(database),
+        places_pb2.DESCRIPTOR.services_by_name["PlaceService"]: Places(database),
+        collections_pb2.DESCRIPTOR.services_by_name["CollectionService"]: Collections(database),
+        surveillance_pb2.DESCRIPTOR.services_by_name["SurveillanceService"]: Surveillance(database),
+        alerts_pb2.DESCRIPTOR.services_by_name["AlertService"]: Alerts(database),
     }
 
 

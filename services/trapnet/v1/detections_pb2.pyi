@@ -660,6 +660,7 @@ class ReviewDetectionsRequest(_message.Message):
     TAXON_FIELD_NUMBER: _builtins.int
     SEX_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
+    SAMPLED_FIELD_NUMBER: _builtins.int
     verdict: _builtins.str
     """`confirmed` takes the machine's answer, `corrected` the taxon and sex below, `rejected` means no insect."""
     taxon: _builtins.str
@@ -668,6 +669,8 @@ class ReviewDetectionsRequest(_message.Message):
     """For `corrected`."""
     note: _builtins.str
     """At most 2,000 characters."""
+    sampled: _builtins.bool
+    """Set only for flights that ListReviewQueue gave as its `sample`. Such reviews measure the classifier's error."""
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """At most 10,000 detections."""
@@ -680,10 +683,11 @@ class ReviewDetectionsRequest(_message.Message):
         taxon: _builtins.str = ...,
         sex: _builtins.str = ...,
         note: _builtins.str = ...,
+        sampled: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "note", b"note", "sex", b"sex", "taxon", b"taxon", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "note", b"note", "sampled", b"sampled", "sex", b"sex", "taxon", b"taxon", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

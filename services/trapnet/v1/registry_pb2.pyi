@@ -26,16 +26,28 @@ class Programme(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TIME_ZONE_FIELD_NUMBER: _builtins.int
+    CALENDAR_FIELD_NUMBER: _builtins.int
+    MIN_COVERAGE_FIELD_NUMBER: _builtins.int
+    TODAY_FIELD_NUMBER: _builtins.int
     time_zone: _builtins.str
     """An IANA name, such as `Europe/Paris`. Days are counted in it."""
+    calendar: _builtins.str
+    """How weeks are numbered: `iso` or `mmwr`. A new programme in the Americas starts with `mmwr`."""
+    min_coverage: _builtins.float
+    """A trap's day with less than this share covered has no value. Above 0, up to 1. Default: 0.5."""
+    today: _builtins.str
+    """Output only. Today's date in the programme's zone."""
     def __init__(
         self,
         *,
         time_zone: _builtins.str = ...,
+        calendar: _builtins.str = ...,
+        min_coverage: _builtins.float = ...,
+        today: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["time_zone", b"time_zone"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calendar", b"calendar", "min_coverage", b"min_coverage", "time_zone", b"time_zone", "today", b"today"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -55,6 +67,12 @@ class Trap(_message.Message):
     SIMULATED_FIELD_NUMBER: _builtins.int
     LAST_SEEN_AT_FIELD_NUMBER: _builtins.int
     BLURRED_FIELD_NUMBER: _builtins.int
+    SITE_FIELD_NUMBER: _builtins.int
+    ZONE_FIELD_NUMBER: _builtins.int
+    HEALTH_FIELD_NUMBER: _builtins.int
+    BATTERY_V_FIELD_NUMBER: _builtins.int
+    FAN_ON_FIELD_NUMBER: _builtins.int
+    TEMPERATURE_C_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Unique in any letter case; 1 to 100 printable characters."""
     latitude: _builtins.float
@@ -69,6 +87,22 @@ class Trap(_message.Message):
     """Whether its data is simulated. Every detection says so too."""
     blurred: _builtins.bool
     """Output only. Whether the position is blurred."""
+    site: _builtins.str
+    """Where it stands, or last stood. A new trap is deployed there for all time, past included, until told
+    otherwise. Default: a site of its own name. A site that exists keeps its position.
+    """
+    zone: _builtins.str
+    """Output only. The site's zone."""
+    health: _builtins.str
+    """Output only. `ok`, `silent` (two heartbeats missed), `never heard`, `not deployed`, or `no heartbeats`
+    for a trap that sends only flights and has sent none lately.
+    """
+    battery_v: _builtins.float
+    """Output only. From the last heartbeat."""
+    fan_on: _builtins.bool
+    """Output only. From the last heartbeat."""
+    temperature_c: _builtins.float
+    """Output only. From the last heartbeat."""
     @_builtins.property
     def last_seen_at(self) -> _timestamp_pb2.Timestamp:
         """Output only. The last plausible time of a flight, heartbeat or interval count."""
@@ -84,12 +118,29 @@ class Trap(_message.Message):
         simulated: _builtins.bool = ...,
         last_seen_at: _timestamp_pb2.Timestamp | None = ...,
         blurred: _builtins.bool = ...,
+        site: _builtins.str = ...,
+        zone: _builtins.str = ...,
+        health: _builtins.str = ...,
+        battery_v: _builtins.float | None = ...,
+        fan_on: _builtins.bool | None = ...,
+        temperature_c: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["last_seen_at", b"last_seen_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_battery_v", b"_battery_v", "_fan_on", b"_fan_on", "_temperature_c", b"_temperature_c", "battery_v", b"battery_v", "fan_on", b"fan_on", "last_seen_at", b"last_seen_at", "temperature_c", b"temperature_c"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blurred", b"blurred", "heartbeat_interval_s", b"heartbeat_interval_s", "last_seen_at", b"last_seen_at", "latitude", b"latitude", "longitude", b"longitude", "name", b"name", "sensor_type", b"sensor_type", "simulated", b"simulated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_battery_v", b"_battery_v", "_fan_on", b"_fan_on", "_temperature_c", b"_temperature_c", "battery_v", b"battery_v", "blurred", b"blurred", "fan_on", b"fan_on", "health", b"health", "heartbeat_interval_s", b"heartbeat_interval_s", "last_seen_at", b"last_seen_at", "latitude", b"latitude", "longitude", b"longitude", "name", b"name", "sensor_type", b"sensor_type", "simulated", b"simulated", "site", b"site", "temperature_c", b"temperature_c", "zone", b"zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__battery_v: _TypeAlias = _typing.Literal["battery_v"]  # noqa: Y015
+    _WhichOneofArgType__battery_v: _TypeAlias = _typing.Literal["_battery_v", b"_battery_v"]  # noqa: Y015
+    _WhichOneofReturnType__fan_on: _TypeAlias = _typing.Literal["fan_on"]  # noqa: Y015
+    _WhichOneofArgType__fan_on: _TypeAlias = _typing.Literal["_fan_on", b"_fan_on"]  # noqa: Y015
+    _WhichOneofReturnType__temperature_c: _TypeAlias = _typing.Literal["temperature_c"]  # noqa: Y015
+    _WhichOneofArgType__temperature_c: _TypeAlias = _typing.Literal["_temperature_c", b"_temperature_c"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__battery_v) -> _WhichOneofReturnType__battery_v | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fan_on) -> _WhichOneofReturnType__fan_on | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__temperature_c) -> _WhichOneofReturnType__temperature_c | None: ...
 
 Global___Trap: _TypeAlias = Trap  # noqa: Y015
 

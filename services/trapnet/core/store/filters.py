@@ -6,9 +6,10 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from trapnet.core.errors import BadInput
-from trapnet.core.store import programme, traps
+from trapnet.core.store import programme, taxa, traps
 from trapnet.core.store.database import Connection
-from trapnet.core.surveillance.taxa import GENERA, MOSQUITO, canonical, canonical_sex
+from trapnet.core.surveillance.taxa import canonical, canonical_sex
+from trapnet.core.surveillance.taxonomy import Target
 from trapnet.v1.detections_pb2 import DetectionFilter
 
 MAX_FILTER_VALUES = 10_000
@@ -38,9 +39,17 @@ def select(connection: Connection, wanted: DetectionFilter) -> Selection:
         # With one value, the index on trap and time gives rows already in order.
         chosen.kinds.append(f"trap_id = {ids[0]:d}" if len(ids) == 1 else "trap_id = ANY(%(trap_ids)s)")
     if wanted.taxa:
-        names = {canonical(name) for name in wanted.taxa}
-        chosen.arguments["taxa"] = sorted(names | set(GENERA.values()) if MOSQUITO in names else names)
-        chosen.kinds.append("(taxon = ANY(%(taxa)s) OR split_part(taxon, ' ', 1) = ANY(%(taxa)s))")
+        taxonomy = taxa.taxonomy(connection)
+        target = Target(taxonomy, wanted.taxa)
+        listed = [taxon for taxon in taxonomy.taxa.values() if target.has_taxon(taxon.name)]
+        names = {
+            *target.taxa,
+            *(canonical(name) for taxon in listed for name in (taxon.name, *taxon.aliases)),
+        }
+        chosen.arguments["taxa"] = sorted(names)
+        genus, species = "split_part(taxon, ' ', 1)", "split_part(taxon, ' ', 2)"
+        names_of = ("taxon", genus, f"{genus} || ' ' || {species}")
+        chosen.kinds.append(f"({' OR '.join(f'{name} = ANY(%(taxa)s)' for name in names_of)})")
     if wanted.sex:
         chosen.arguments["sex"] = canonical_sex(wanted.sex)
         chosen.kinds.append("sex = %(sex)s")

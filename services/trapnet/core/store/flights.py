@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from trapnet.core.errors import BadInput
 from trapnet.core.runtime.batches import SENSOR_MODEL_ID, DetectionBatch, FlightBatch, FrameBatch
 from trapnet.core.runtime.flights import Flights, from_us, to_us
-from trapnet.core.store import rollups
+from trapnet.core.store import effort, rollups
 from trapnet.core.store.copy import blobs, copy_rows, real_arrays, timestamps
 from trapnet.core.store.database import Connection
 from trapnet.core.wingbeat.features import MEASURES
@@ -31,12 +31,15 @@ _STAGING = f"""
     ) ON COMMIT DELETE ROWS;
 """
 
-_ADD_FLIGHTS = r"""
-    INSERT INTO flights
-    SELECT flown_at, digest, received_at, trap_id, nullif(temperature_c, 'NaN'), nullif(humidity_pct, 'NaN'),
-        nullif(encode(rtrim(doubtful_time, '\x00'), 'escape'), '')
-    FROM new_flights ORDER BY flown_at, digest, received_at
-    ON CONFLICT DO NOTHING
+_ADD_FLIGHTS = rf"""
+    WITH added AS (
+        INSERT INTO flights
+        SELECT flown_at, digest, received_at, trap_id, nullif(temperature_c, 'NaN'), nullif(humidity_pct, 'NaN'),
+            nullif(encode(rtrim(doubtful_time, '\x00'), 'escape'), '')
+        FROM new_flights ORDER BY flown_at, digest, received_at
+        ON CONFLICT DO NOTHING RETURNING trap_id, flown_at, doubtful_time
+    )
+    {effort.proving(effort.of_flights("added"))}
 """
 
 _ADD_ANSWERS = f"""
@@ -51,10 +54,10 @@ _ADD_ANSWERS = f"""
 
 # The first answer to be stored is the one that counts; the unique index turns away any other. Whether a
 # flight's time is doubtful was settled by its first arrival too, so that is read from the stored flight.
-_COUNTABLE = """
-    SELECT flown_at, trap_id, model_id, taxon, sex, 1
+_DATED = """
+    SELECT flown_at, trap_id, model_id, taxon, sex, rank
     FROM counted JOIN (SELECT DISTINCT flown_at, digest, trap_id FROM new_answers) n USING (flown_at, digest)
-    WHERE rank <> 'none' AND (flown_at, digest) NOT IN (
+    WHERE (flown_at, digest) NOT IN (
         SELECT flown_at, digest FROM flights
         WHERE doubtful_time IS NOT NULL AND flown_at BETWEEN %(first)s AND %(last)s
             AND (flown_at, digest) IN (SELECT flown_at, digest FROM new_answers)
@@ -69,8 +72,8 @@ _ADD_AND_COUNT = f"""
     ), announced AS (
         INSERT INTO arrivals (flown_at, digest)
         SELECT array_agg(flown_at), array_agg(digest) FROM counted HAVING count(*) > 0
-    )
-    {rollups.adding(_COUNTABLE)}
+    ), dated AS ({_DATED}), answered AS ({effort.answering("dated")})
+    {rollups.adding("SELECT flown_at, trap_id, model_id, taxon, sex, 1 FROM dated WHERE rank <> 'none'")}
 """
 
 

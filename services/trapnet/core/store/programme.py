@@ -1,15 +1,39 @@
 """What holds for the whole programme."""
 
+from datetime import date, datetime
+from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from trapnet.core.errors import BadInput
 from trapnet.core.store import rollups
 from trapnet.core.store.database import Connection
+from trapnet.core.surveillance.periods import Periods, usual_calendar
 
 
 def begin(connection: Connection, zone_name: str) -> None:
     if not connection.execute("SELECT singleton FROM programme").fetchone():
-        connection.execute("INSERT INTO programme (time_zone) VALUES (%s)", [_checked(connection, zone_name)])
+        name = _checked(connection, zone_name)
+        connection.execute(
+            "INSERT INTO programme (time_zone, calendar) VALUES (%s, %s)", [name, usual_calendar(name)]
+        )
+
+
+def settings(connection: Connection) -> Any:
+    return connection.execute("SELECT * FROM programme").fetchone()
+
+
+def today(connection: Connection) -> date:
+    return datetime.now(time_zone(connection)).date()
+
+
+def set_calendar(connection: Connection, calendar: str) -> None:
+    connection.execute("UPDATE programme SET calendar = %s", [Periods("week", calendar.lower()).calendar])
+
+
+def set_min_coverage(connection: Connection, share: float) -> None:
+    if not 0 < share <= 1:
+        raise BadInput("the least coverage is a share of the day, above 0 and up to 1")
+    connection.execute("UPDATE programme SET min_coverage = %s", [share])
 
 
 def time_zone(connection: Connection) -> ZoneInfo:

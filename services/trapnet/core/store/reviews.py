@@ -14,19 +14,21 @@ MAX_NOTE_LENGTH = 2_000
 def add(connection: Connection, request: ReviewDetectionsRequest, key_id: int) -> int:
     given = dict(zip(("taxon", "rank", "sex"), given_answer(request), strict=True))
     keys = list({flight_key(text) for text in request.ids})
-    arguments = (
-        rollups.chosen(keys) | given | {"verdict": request.verdict, "note": request.note, "key": key_id}
-    )
+    arguments = rollups.chosen(keys) | given
+    arguments |= {"verdict": request.verdict, "note": request.note, "key": key_id, "sampled": request.sampled}
     with rollups.recounting(connection, keys):
         connection.execute(
             f"UPDATE reviews SET in_force = false WHERE in_force AND {rollups.CHOSEN}", arguments
         )
         added = connection.execute(
             f"""
-            INSERT INTO reviews (flown_at, digest, in_force, verdict, taxon, rank, sex, note, key_id)
-            SELECT flown_at, digest, true, %(verdict)s, coalesce(%(taxon)s, taxon), coalesce(%(rank)s, rank),
-                coalesce(%(sex)s, sex), %(note)s, %(key)s
-            FROM answers WHERE counts AND {rollups.CHOSEN}
+            INSERT INTO reviews (flown_at, digest, in_force, verdict, taxon, rank, sex, note, key_id, trap_id, sampled)
+            SELECT flown_at, digest, true, %(verdict)s, coalesce(%(taxon)s, machine_taxon),
+                coalesce(%(rank)s, machine_rank), coalesce(%(sex)s, machine_sex), %(note)s, %(key)s, trap_id,
+                %(sampled)s OR EXISTS (
+                    SELECT FROM reviews r WHERE (r.flown_at, r.digest) = (d.flown_at, d.digest) AND r.sampled
+                )
+            FROM detections d WHERE {rollups.CHOSEN}
             """,
             arguments,
         ).rowcount

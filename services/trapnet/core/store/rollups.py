@@ -1,4 +1,4 @@
-"""Keeps `daily_counts` equal to a recount of the detections.
+"""Keeps `daily_counts` and `life` equal to a recount of the detections.
 
 Locks are always taken in one order, so that writers cannot deadlock: the rollup lock, then flights and their
 answers by key, then counts by key.
@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
+from trapnet.core.store import effort, packs
 from trapnet.core.store.database import Connection
 
 Key = tuple[datetime, int]
@@ -53,8 +54,13 @@ def hold_writers(connection: Connection) -> None:
 
 def rebuild(connection: Connection) -> None:
     hold_writers(connection)
-    connection.execute("DELETE FROM daily_counts")
-    connection.execute(adding(f"SELECT {_COUNTED}, 1 FROM detections WHERE {_IS_COUNTED}"))
+    packs.hold(connection)
+    connection.execute("DELETE FROM daily_counts; DELETE FROM packs")
+    effort.rebuild(connection)
+    for window in effort.windows(connection):
+        connection.execute(
+            adding(f"SELECT {_COUNTED}, 1 FROM ({effort.DETECTED}) AS d WHERE rank <> 'none'"), window
+        )
 
 
 @contextmanager
@@ -72,3 +78,6 @@ def recounting(connection: Connection, keys: Sequence[Key]) -> Iterator[None]:
     yield
     changes = f"SELECT *, -1 FROM counted_before UNION ALL SELECT {_COUNTED}, 1 {counted}"
     connection.execute(adding(changes), arguments)
+    # A confirmation moves no count, but its flight is no longer one to correct.
+    days = f"SELECT DISTINCT {effort.local_day('flown_at')} FROM unnest(%(times)b::timestamptz[]) AS flown_at"
+    connection.execute(f"INSERT INTO stale_days {days}", arguments)

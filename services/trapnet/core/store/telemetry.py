@@ -7,15 +7,24 @@ from google.protobuf.message import Message
 
 from trapnet.core.errors import BadInput
 from trapnet.core.runtime.flights import from_us
+from trapnet.core.store import effort, rollups
 from trapnet.core.store.database import Connection
 from trapnet.v1.topics_pb2 import Telemetry
 
-_ADD_HEARTBEATS = """
-    INSERT INTO heartbeats SELECT * FROM unnest(
-        %b::integer[], %b::timestamptz[], %b::timestamptz[], %b::real[], %b::real[], %b::real[],
-        %b::float8[], %b::float8[], %b::boolean[]
-    ) ON CONFLICT DO NOTHING
+_ADD_HEARTBEATS = f"""
+    WITH added AS (
+        INSERT INTO heartbeats SELECT * FROM unnest(
+            %b::integer[], %b::timestamptz[], %b::timestamptz[], %b::real[], %b::real[], %b::real[],
+            %b::float8[], %b::float8[], %b::boolean[]
+        ) ON CONFLICT DO NOTHING RETURNING *
+    )
+    {effort.proving(effort.of_heartbeats("added"))}
 """
+
+_NOTE_INTERVALS = effort.noting_spans("""
+    SELECT started_at, ended_at FROM interval_counts WHERE started_at BETWEEN %s AND %s
+        AND (trap_id, started_at) IN (SELECT * FROM unnest(%b::integer[], %b::timestamptz[]))
+""")
 
 # A replayed message keeps its arrival time, so it cannot undo a later revision.
 _ADD_INTERVAL_COUNTS = """
@@ -50,9 +59,20 @@ def add(connection: Connection, records: Sequence[Telemetry]) -> None:
             )
         else:
             raise BadInput("the item is neither a heartbeat nor an interval count")
-    for statement, rows in ((_ADD_HEARTBEATS, heartbeats), (_ADD_INTERVAL_COUNTS, counts)):
-        if rows:
-            connection.execute(statement, [list(column) for column in zip(*rows, strict=True)])
+    rollups.join_writers(connection)
+    if heartbeats:
+        connection.execute(_ADD_HEARTBEATS, [list(column) for column in zip(*heartbeats, strict=True)])
+    if counts:
+        trap_ids, starts, *others = (list(column) for column in zip(*counts, strict=True))
+        touched = [min(starts), max(starts), trap_ids, starts]
+        # A revision may be shorter than what it replaces, so the days of both are noted.
+        connection.execute(_NOTE_INTERVALS, touched)
+        connection.execute(_ADD_INTERVAL_COUNTS, [trap_ids, starts, *others])
+        connection.execute(_NOTE_INTERVALS, touched)
+        connection.execute(
+            "INSERT INTO counters SELECT unnest(%s::integer[]) ON CONFLICT DO NOTHING",
+            [sorted(set(trap_ids))],
+        )
 
 
 def _optional(message: Message, *fields: str) -> list[Any]:

@@ -88,6 +88,18 @@ def page(
     return connection.execute(f"{query} ORDER BY w.photo_id {order}", arguments).fetchall()
 
 
+def unreviewed(
+    connection: Connection, watched: list[str], doubtful_below: float | None, size: int
+) -> list[Any]:
+    """The newest unreviewed wings of watched taxa or, given a confidence, the doubtful among the others."""
+    wanted = "taxon = ANY(%(watched)s)"
+    if doubtful_below is not None:
+        wanted = f"NOT {wanted} AND (taxon = '{UNKNOWN}' OR confidence < %(below)s)"
+    query = _LISTING.format(where=f"review_id IS NULL AND {wanted} ORDER BY photo_id DESC LIMIT {size:d}")
+    arguments = {"watched": watched, "below": doubtful_below}
+    return connection.execute(f"{query} ORDER BY w.photo_id DESC", arguments).fetchall()
+
+
 def specimens(connection: Connection, wanted: pb.WingFilter, after_id: int, size: int) -> list[Any]:
     where, arguments = _conditions(connection, wanted, "reviewed")
     return connection.execute(

@@ -49,6 +49,31 @@ def number_reader(column: Iterable[str], *, whole: bool = False) -> Callable[[st
     return read
 
 
+def shows_decimals(column: Iterable[str]) -> bool:
+    """Whether any number in the column is certainly not whole."""
+    compact = map(_compact, set(column))
+    return any(
+        (mark := _decimal_mark(text)) and text.rpartition(mark)[2].strip("0") and mark in text
+        for text in compact
+    )
+
+
+def read_fraction(text: str) -> float:
+    """`0.25`, `0,25`, `25%` or `1/4`."""
+    read = number_reader(["0.5"])
+    above, _, below = text.replace(",", ".").removesuffix("%").partition("/")
+    if not (whole := read(below) if below else 100 if text.endswith("%") else 1):
+        raise BadInput(f"{text[:40]!r} is not a fraction")
+    return read(above) / whole
+
+
+def read_flag(text: str) -> bool:
+    for value, spellings in ((True, "true t yes y 1 1.0 x"), (False, "false f no n 0 0.0")):
+        if text.lower() in spellings.split():
+            return value
+    raise BadInput(f"{text[:40]!r} is not true or false")
+
+
 def time_reader(column: Iterable[str], *, day_first: bool | None = None) -> Callable[[str], datetime]:
     """A function that reads the dates and times of this column. A time with no zone stays without one.
 

@@ -6,7 +6,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from trapnet.core.errors import BadInput
-from trapnet.core.surveillance.spelling import number_reader, time_reader
+from trapnet.core.surveillance.spelling import number_reader, shows_decimals, time_reader
 from trapnet.core.surveillance.spreadsheet import restored
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx")
@@ -68,6 +68,21 @@ class Table:
     def numbers(self, column: str, *, whole: bool = False) -> list[float | None]:
         return self.values(column, number_reader(self.text(column), whole=whole))
 
+    def counts(self, column: str) -> list[float | None]:
+        """Counts. They may be scaled, and so not whole, but where none is, `1,234` is a thousand and more."""
+        cells = self.text(column)
+        return self.numbers(column, whole=not shows_decimals(cells))
+
+    def degrees(self, column: str) -> list[float | None]:
+        """Latitudes or longitudes, in which a mark can only be the decimal one."""
+        read = number_reader(["0.5"])
+        return self.values(column, lambda text: read(text.replace(",", ".").removesuffix("°")))
+
+    def only(self, rows: list[int]) -> "Table":
+        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
+        problems = {new: self.problems[old] for new, old in enumerate(rows) if old in self.problems}
+        return Table(self.name, [self.lines[row] for row in rows], columns, problems)
+
     def times(self, column: str, *, day_first: bool | None = None) -> list[datetime | None]:
         return self.values(column, time_reader(self.text(column), day_first=day_first))
 
@@ -80,7 +95,7 @@ class Table:
 
 def read_table(
     source: Path | bytes,
-    required: Collection[str],
+    required: Collection[str | Sequence[str]],
     *,
     aliases: Mapping[str, str] | None = None,
     name: str = "",
@@ -88,20 +103,22 @@ def read_table(
     """Read the table whose header has the `required` columns, from UTF-8 text, gzip or XLSX.
 
     Column names are compared in lower snake case, so `Recorded At` is `recorded_at`; `aliases` maps
-    other names to ours.
+    other names to ours. Where a required entry lists several names, any one will do.
     """
     name = name or (str(source) if isinstance(source, Path) else "the file")
 
     def column_name(cell: str) -> str:
-        plain = re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cell).lower()).strip("_")
-        return (aliases or {}).get(plain, plain)
+        return (aliases or {}).get(plain := snake_case(cell), plain)
 
-    lacking = set(required)
+    choices = [[names] if isinstance(names, str) else names for names in required]
+    lacking = {names[0] for names in choices}
     try:
         for rows in _readings(_unpacked(source, name), name):
             for _, cells in islice(rows, _HEADER_WITHIN_ROWS):
                 header = [column_name(cell) for cell in cells[: MAX_COLUMNS + 1]]
-                lacking = min(lacking, set(required) - set(header), key=len)
+                lacking = min(
+                    lacking, {names[0] for names in choices if not set(names) & set(header)}, key=len
+                )
                 if not lacking:
                     return _body(name, header, rows)
     except UnicodeDecodeError as error:
@@ -109,6 +126,10 @@ def read_table(
     except (csv.Error, EOFError, gzip.BadGzipFile, zlib.error, zipfile.BadZipFile) as error:
         raise BadInput(f"{name} is damaged: {error}") from None
     raise BadInput(f"{name} has no header row with the column {' and '.join(sorted(lacking))}")
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).strip("_")
 
 
 def _unpacked(source: Path | bytes, name: str) -> bytes:

@@ -1,0 +1,1 @@
+"""Checks the alert rules, and delivers alerts."""

@@ -1,0 +1,102 @@
+"""Keeps `life` equal to what the stored heartbeats and flights prove."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+from trapnet.core.store.database import Connection
+
+_ZONE = "(SELECT time_zone FROM programme)"
+
+DURING = "flown_at >= %(since)s AND flown_at < %(until)s"
+#: The dated detections of a span. Bounds do not carry across a join, so the view would read all the answers.
+DETECTED = f"""
+    SELECT flown_at, f.trap_id, model_id, coalesce(r.taxon, a.taxon) AS taxon, coalesce(r.sex, a.sex) AS sex,
+        coalesce(r.rank, a.rank) AS rank
+    FROM (SELECT * FROM flights WHERE {DURING} AND doubtful_time IS NULL) AS f
+    JOIN (SELECT * FROM answers WHERE {DURING} AND counts) AS a USING (flown_at, digest)
+    LEFT JOIN (SELECT * FROM reviews WHERE {DURING} AND in_force) AS r USING (flown_at, digest)
+"""
+
+_WINDOW = timedelta(30)
+
+
+def windows(connection: Connection) -> Iterator[dict[str, datetime]]:
+    """The arguments of DURING for spans that hold every flight between them, each small enough for memory."""
+    following = "SELECT flown_at FROM flights WHERE flown_at >= %s ORDER BY 1 LIMIT 1"
+    until = datetime.min.replace(tzinfo=UTC)
+    while first := connection.execute(following, [until]).fetchone():
+        until = first.flown_at + _WINDOW
+        with joining_in_bulk(connection):
+            yield {"since": first.flown_at, "until": until}
+
+
+@contextmanager
+def joining_in_bulk(connection: Connection) -> Iterator[None]:
+    """The planner takes a flight's time and digest to be independent, expects one row, and would loop or sort."""
+    connection.execute("SET LOCAL enable_nestloop = off; SET LOCAL enable_sort = off")
+    yield
+    connection.execute("SET LOCAL enable_nestloop = DEFAULT; SET LOCAL enable_sort = DEFAULT")
+
+
+def local_day(column: str) -> str:
+    return f"({column} AT TIME ZONE {_ZONE})::date"
+
+
+def proving(signs: str) -> str:
+    """The statement that records a query's signs of life: `(trap_id, time, flights, fan_on)`.
+
+    A sign covers the trap's declared interval before it, which may reach back into earlier days.
+    """
+    return f"""
+        INSERT INTO life (day, trap_id, flights, alive, fan_off)
+        SELECT day - back, trap_id, CASE back WHEN 0 THEN flights ELSE 0 END, alive * whole, fan_off * whole
+        FROM (
+            SELECT {local_day("time")} AS day, trap_id, sum(flights) AS flights, range_agg(span) AS alive,
+                coalesce(range_agg(span) FILTER (WHERE NOT fan_on), '{{}}') AS fan_off
+            FROM ({signs}) AS signs (trap_id, time, flights, fan_on) JOIN traps t ON t.id = trap_id,
+            LATERAL (SELECT tstzrange(time - heartbeat_interval_s * INTERVAL '1 second', time)) AS s (span)
+            GROUP BY 1, 2
+        ) AS proved,
+        LATERAL (SELECT generate_series(0, day - {local_day("lower(alive)")})) AS b (back),
+        LATERAL (SELECT multirange(day_span(day - back, {_ZONE}))) AS w (whole)
+    """
+
+
+def of_flights(source: str) -> str:
+    return f"SELECT trap_id, flown_at, 1, true FROM {source} WHERE doubtful_time IS NULL"
+
+
+def of_heartbeats(source: str) -> str:
+    return f"SELECT trap_id, sent_at, 0, fan_on FROM {source}"
+
+
+def answering(source: str) -> str:
+    """The statement that records that these flights, `(trap_id, flown_at)`, no longer await an answer."""
+    return (
+        "INSERT INTO life (day, trap_id, answered)"
+        f" SELECT {local_day('flown_at')}, trap_id, count(*) FROM {source} GROUP BY 1, 2"
+    )
+
+
+def noting_spans(spans: str) -> str:
+    """The statement that marks as stale each day that a query's `(started_at, ended_at)` touch."""
+    return f"""
+        INSERT INTO stale_days SELECT DISTINCT first + generate_series(0, last - first)
+        FROM (SELECT DISTINCT {local_day("started_at")}, {local_day("ended_at")} FROM ({spans}) AS spans)
+            AS days (first, last)
+    """
+
+
+def rebuild(connection: Connection, trap_id: int | None = None) -> None:
+    """Work out one trap's life again, or every trap's. The caller holds the writers."""
+    where = "true" if trap_id is None else f"trap_id = {trap_id:d}"
+    connection.execute(
+        f"WITH gone AS (DELETE FROM life WHERE {where} RETURNING day)"
+        " INSERT INTO stale_days SELECT DISTINCT day FROM gone"
+    )
+    for window in windows(connection):
+        connection.execute(proving(f"{of_flights('flights')} AND {DURING} AND {where}"), window)
+        connection.execute(answering(f"({DETECTED}) AS detected WHERE {where}"), window)
+    connection.execute(proving(f"{of_heartbeats('heartbeats')} WHERE {where}"))
+    connection.execute(noting_spans(f"SELECT started_at, ended_at FROM interval_counts WHERE {where}"))
