@@ -81,11 +81,6 @@ def _at(values: Floats, bins: NDArray[np.intp]) -> Floats:
     return values.take(bins + offsets)
 
 
-def _nearest(bins: Floats, margin: int = 0) -> NDArray[np.intp]:
-    """The nearest whole bins that lie `margin` or more inside the spectrum."""
-    return np.asarray(np.minimum(np.maximum(bins + np.float32(0.5), margin), BINS - 1 - margin), np.intp)
-
-
 def _summit(level: Floats, bins: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
     """The position, level and curvature of the peak within one bin of each of `bins`, by a parabola."""
     places = bins + np.arange(0, level.size, BINS).reshape(-1, *[1] * (bins.ndim - 1))
@@ -118,7 +113,7 @@ def _anchor(level: Floats) -> tuple[Floats, Floats]:
 
 def _contrast(level: Floats, positions: Floats) -> Floats:
     """How far each tooth stands above its gaps. `positions` holds gaps and teeth in turn on its second axis."""
-    heights = _at(level, _nearest(positions))
+    heights = _at(level, np.minimum(positions + np.float32(0.5), BINS - 1).astype(np.intp))
     below, above = heights[:, :-1:2], heights[:, 2::2]
     # Leaning to the higher gap keeps a slope, or the flank of another peak, from passing as a peak.
     contrast: Floats = heights[:, 1::2] - (below + above + 2 * np.maximum(below, above)) / 4
@@ -147,7 +142,7 @@ def _best_fraction(level: Floats, anchor: Floats) -> Floats:
 
 def _refine(level: Floats, rough: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     expected = rough[:, None] * _NUMBERS
-    bins = _nearest(expected, 2)
+    bins = np.minimum(expected + np.float32(0.5), BINS - 3).astype(np.intp)
     position, height, curvature = _summit(level, bins)
     contrast = _contrast(level, rough[:, None] * _COMB[: 2 * HARMONICS + 1])
     contrast[expected > BINS - 3] = 0

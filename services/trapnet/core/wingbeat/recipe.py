@@ -33,6 +33,8 @@ _SHIFT_SD, _GAIN_SD_DB = 0.03, 1.0
 _DOUBT = 0.01
 #: The powers to which the forest's and the network's probabilities are raised, until data says otherwise.
 _USUAL_POWERS = np.array([0.7, 0.35])
+#: On real recordings, flights held out from within their own run ask for powers twice too high.
+_OWN_RUN_FLATTERY = np.log(2)
 #: A fundamental this far from all that training saw is unfamiliar, in natural logarithms.
 _F0_REACH = 0.1
 
@@ -182,8 +184,9 @@ def _calibrate(opinions: Floats, target: Indices, *, cautious: bool) -> NDArray[
         prior = (0.5 * change.mean() ** 2 + 30 * np.ptp(change) ** 2) / len(target)
         return float(prior - np.average(log_p, weights=weights))
 
-    # Flights held out from their own group flatter the model, so they may not make it bolder.
-    change = minimize(loss, np.zeros(2), method="L-BFGS-B", bounds=[(-3, 0 if cautious else 1.5)] * 2).x
+    change = minimize(loss, np.zeros(2), method="L-BFGS-B", bounds=[(-3, 1.5)] * 2).x
+    if cautious:
+        change = np.minimum(change, 1) - _OWN_RUN_FLATTERY
     return np.asarray(_USUAL_POWERS * np.exp(change))
 
 

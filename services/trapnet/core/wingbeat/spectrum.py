@@ -15,7 +15,7 @@ BIN_HZ = RATE_HZ / SEGMENT
 MEL_BANDS = 16
 
 #: Frames transformed together, so that their segments stay in the processor's cache.
-_BLOCK = 16
+_BLOCK = 32
 #: Past this many samples in one call, OpenCV would wake its other threads.
 _ONE_THREAD = 80_000
 _WINDOW = np.hanning(SEGMENT + 1)[:-1].astype(np.float32)
@@ -48,7 +48,7 @@ def decibels(power: Floats, floor: float = 1e-20) -> Floats:
 def spectra(frames: Floats) -> Spectra:
     """Transform frames of shape (n, 1024) that have had their means removed."""
     count = len(frames)
-    sums = np.empty((count, 2, SEGMENT), np.float32)
+    sums = np.empty((count, 2, BINS), np.float32)
     mel = np.empty((count, SEGMENTS, MEL_BANDS), np.float32)
     lowest = np.empty((count, 3, 3), np.float32)
     segments = windows(frames, SEGMENT, HOP)
@@ -56,18 +56,23 @@ def spectra(frames: Floats) -> Spectra:
     for start in range(0, count, _BLOCK):
         block = slice(start, start + _BLOCK)
         used = work[: count - start]
-        transform(np.multiply(segments[block], _WINDOW, out=used))
+        # Two passes over contiguous memory are faster than one over overlapping segments.
+        used[:] = segments[block]
+        used *= _WINDOWS
+        transform(used)
         lowest[block] = used[:, ::4, :3]
-        np.square(used, out=used)
+        power = unpack(np.square(used, out=used))
         # Stacked products are taken frame by frame. One large product would round by a frame's place in it.
-        np.matmul(_AVERAGES, used, out=sums[block])
-        np.matmul(used, _MEL_FILTERS, out=mel[block])
+        np.matmul(_AVERAGES, power, out=sums[block])
+        for bins, bands, filters in _MEL_HALVES:
+            np.matmul(power[:, :, bins], filters, out=mel[block, :, bands])
 
     # Welch's method removes each segment's own mean, which under a Hann window changes only two bins.
     quarters = np.einsum("nqk->nq", frames.reshape(count, 4, SEGMENT // 2))
     lowest -= (quarters[:, :-1] + quarters[:, 1:])[:, :, None] * _WINDOW_TRANSFORM
-    sums[:, 0, :3] = np.einsum("nsk,nsk->nk", lowest, lowest) * (_DENSITY / 3)
-    welch, power = unpack(sums[:, 0]), unpack(sums[:, 1])
+    squares = np.einsum("nsk,nsk->nk", lowest, lowest) * (_DENSITY / 3)
+    welch, power = sums[:, 0], np.ascontiguousarray(sums[:, 1])
+    welch[:, 0], welch[:, 1] = squares[:, 0], squares[:, 1] + squares[:, 2]
     welch[:, :: BINS - 1] /= 2
     mel_db = decibels(mel, 1e-10)
     flat = (count, SEGMENTS * MEL_BANDS)
@@ -98,10 +103,11 @@ def transform(segments: Floats) -> Floats:
 
 def unpack(squares: Floats) -> Floats:
     """Squared magnitudes, from the squares of packed transforms of an even length."""
-    power = np.empty((len(squares), squares.shape[1] // 2 + 1), np.float32)
-    np.add(squares[:, 1:-1:2], squares[:, 2::2], out=power[:, 1:-1])
-    power[:, 0], power[:, -1] = squares[:, 0], squares[:, -1]
-    return power
+    rows = squares.reshape(-1, squares.shape[-1])
+    power = np.empty((len(rows), rows.shape[1] // 2 + 1), np.float32)
+    np.add(rows[:, 1:-1:2], rows[:, 2::2], out=power[:, 1:-1])
+    power[:, 0], power[:, -1] = rows[:, 0], rows[:, -1]
+    return power.reshape(*squares.shape[:-1], power.shape[1])
 
 
 def _mel_filters() -> Floats:
@@ -114,6 +120,14 @@ def _mel_filters() -> Floats:
     return np.stack(triangles, axis=1).astype(np.float32)
 
 
+def _mel_part(bands: slice) -> tuple[slice, slice, Floats]:
+    """Some of the filters, over only the bins that they reach, which spares multiplying by zeros."""
+    filters = _mel_filters()[:, bands]
+    reached = np.flatnonzero(filters.any(axis=1))
+    bins = slice(reached[0], reached[-1] + 1)
+    return bins, bands, filters[bins].copy()
+
+
 def _cosines() -> Floats:
     """The orthonormal DCT-II."""
     band = np.arange(MEL_BANDS)
@@ -121,7 +135,8 @@ def _cosines() -> Floats:
     return np.asarray(basis / np.linalg.norm(basis, axis=0), np.float32)
 
 
-_MEL_FILTERS = _mel_filters()[(np.arange(SEGMENT) + 1) // 2]
+_MEL_HALVES = [_mel_part(slice(0, MEL_BANDS // 2)), _mel_part(slice(MEL_BANDS // 2, MEL_BANDS))]
+_WINDOWS = np.tile(_WINDOW, (SEGMENTS, 1))
 _COSINES = _cosines()
 _AVERAGES = (
     np.stack([(np.arange(SEGMENTS) % 4 == 0) / 3, np.full(SEGMENTS, 1 / SEGMENTS)]) * _DENSITY
