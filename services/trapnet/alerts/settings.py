@@ -11,9 +11,9 @@ from trapnet.core.errors import BadInput
 class AlertSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="TRAPNET_", env_ignore_empty=True)
 
-    alert_interval_s: float = Field(30, ge=0.1, le=300)
+    alert_interval_s: float = Field(default=30, ge=0.1, le=300)
     smtp_host: str = ""
-    smtp_port: int = Field(587, ge=1, le=65535)
+    smtp_port: int = Field(default=587, ge=1, le=65535)
     smtp_security: Literal["starttls", "tls", "none"] = "starttls"
     smtp_user: str = ""
     smtp_password: SecretStr = SecretStr("")

@@ -89,7 +89,9 @@ def list_rules(client: "Client", output_format: str) -> None:
 def set_rule(client: "Client", name: str, emails: tuple[str, ...], **given: Any) -> None:
     """Add a rule, or change one. A new webhook's signing secret is printed, once."""
     old = next((rule for rule in client.alert_rules() if rule.name == name), None)
-    fields = {field.name: value for field, value in old.ListFields()} if old else {"name": name}
+    fields: dict[str, Any] = (
+        {field.name: value for field, value in old.ListFields()} if old else {"name": name}
+    )
     fields |= {part: value for part, value in given.items() if value is not None}
     if emails:
         fields["emails"] = list(filter(None, emails))

@@ -53,7 +53,7 @@ def run_demo(settings: Settings, seconds: float | None) -> None:
 def _simulate(folder: DataFolder, process: Process, traps: list[str], rng: np.random.Generator) -> None:
     with Client.local(folder.path) as client:
         say(
-            f"Every flight here is simulated. In another terminal, try: trapnet abundance --per zone --data {folder.path}"
+            f"Every flight here is simulated. Elsewhere, try: trapnet abundance --per zone --data {folder.path}"
         )
         rows = detection_rows(client, client.follow())
 

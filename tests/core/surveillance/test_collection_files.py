@@ -31,7 +31,8 @@ def test_vectorsurvs_lure_rows_count_once_and_its_empty_collections_stay(zone):
 
 def test_a_bad_row_takes_its_collection_with_it_and_no_other():
     reading = read(
-        "Catches\n\nDate;Site;Species;Count;Hours\n13/06/2024;a;Cx pipiens;1.200;12\n14/06/2024;a;Cx pipiens;2;12\n14/06/2024;a;Ae vexans;-;12\n"
+        "Catches\n\nDate;Site;Species;Count;Hours\n13/06/2024;a;Cx pipiens;1.200;12\n"
+        "14/06/2024;a;Cx pipiens;2;12\n14/06/2024;a;Ae vexans;-;12\n"
     )
     assert [(each.nights, each.catches) for each in reading.collections] == [
         (0.5, [("Culex pipiens", "", 1_200, 1)])

@@ -176,7 +176,8 @@ def _levels(connection: Connection, rule: Any, now: datetime, _lasting: dict[str
     what = f"{question.target.taxa[0]}{f' ({rule.sex})' * bool(rule.sex)}"
     for series, this in latest.items():
         row, usual = this.row, before.get(series)
-        level = f"{what.capitalize() if what.islower() else what} {_where(row.group)}: {row.abundance.value:.3g} per trap-night ({row.method}) over 7 days"
+        level = f"{what[0].upper()}{what[1:]} {_where(row.group)}: "
+        level += f"{row.abundance.value:.3g} per trap-night ({row.method}) over 7 days"
         if rule.kind == "threshold" and row.abundance.value >= rule.threshold:
             summary = f"{level}, against a threshold of {rule.threshold:g}."
         elif (

@@ -117,7 +117,8 @@ def set_state(connection: Connection, alert_id: int, state: str, by: str) -> Any
     if state not in STATES[1:]:
         raise BadInput("an alert can be made acknowledged or resolved")
     changed = connection.execute(
-        f"UPDATE alerts SET {state}_at = now(), {state}_by = %s WHERE id = %s AND {state}_at IS NULL AND resolved_at IS NULL",
+        f"UPDATE alerts SET {state}_at = now(), {state}_by = %s"
+        f" WHERE id = %s AND {state}_at IS NULL AND resolved_at IS NULL",
         [by, alert_id],
     )
     if changed.rowcount and state == "resolved":
@@ -198,7 +199,8 @@ def _announce(connection: Connection, ids: list[int], news: str) -> None:
 
 def _retire(connection: Connection, rule_id: int) -> None:
     connection.execute(
-        "UPDATE alerts SET ended_at = now(), resolved_at = coalesce(resolved_at, now()) WHERE rule_id = %s AND ended_at IS NULL",
+        "UPDATE alerts SET ended_at = now(), resolved_at = coalesce(resolved_at, now())"
+        " WHERE rule_id = %s AND ended_at IS NULL",
         [rule_id],
     )
 

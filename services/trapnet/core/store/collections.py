@@ -57,7 +57,7 @@ def put(connection: Connection, reading: Reading, key_id: int) -> tuple[list[int
     trap_ids = _settle_traps(connection, reading)
     _name_sites(connection, reading.collections)
     # The first row that gives a site's position or zone stands.
-    ordered = sorted(reversed(reading.collections), key=lambda each: each.latitude is not None)
+    ordered = sorted(reading.collections, key=lambda each: each.latitude is None)[::-1]
     sites = {each.site: places.Site(each.site, each.latitude, each.longitude, each.zone) for each in ordered}
     site_ids = places.put_sites(connection, sites.values(), replace=False)
     methods = {
@@ -86,7 +86,7 @@ def put(connection: Connection, reading: Reading, key_id: int) -> tuple[list[int
         content = repr((values, list(map(tuple, catches))))
         wanted[identity] = (blake2b(content.encode(), digest_size=12).hexdigest(), values, catches)
 
-    query = "SELECT identity, id, content_hash FROM collections JOIN unnest(%b::text[]) AS w (identity) USING (identity)"
+    query = "SELECT identity, id, content_hash FROM collections WHERE identity IN (SELECT unnest(%b::text[]))"
     stored = {row.identity: row for row in connection.execute(query, [list(wanted)], binary=True)}
     changed = [row for identity, row in stored.items() if row.content_hash != wanted[identity][0]]
     ids = {identity: row.id for identity, row in stored.items()}
@@ -142,13 +142,16 @@ def create(connection: Connection, given: pb.Collection, key_id: int) -> pb.Coll
     except ValueError:
         raise BadInput(f"{given.picked_up[:40]!r} is not a time of day such as 08:30") from None
     collection = Collection(
-        *(
-            given.site.strip(),
-            read_day(given.day, "the pick-up date"),
-            given.method.strip() or DEFAULT_METHOD,
-        ),
-        *(given.reference.strip(), given.trap.strip(), picked_up, given.traps or 1, given.nights or 1),
-        *(given.problem, given.simulated),
+        site=given.site.strip(),
+        day=read_day(given.day, "the pick-up date"),
+        method=given.method.strip() or DEFAULT_METHOD,
+        reference=given.reference.strip(),
+        trap=given.trap.strip(),
+        picked_up=picked_up,
+        traps=given.traps or 1,
+        nights=given.nights or 1,
+        problem=given.problem,
+        simulated=given.simulated,
         catches=[
             Catch(each.taxon.strip(), canonical_sex(each.sex), each.count, each.fraction or 1)
             for each in given.catches

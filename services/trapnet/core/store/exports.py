@@ -226,18 +226,20 @@ def _detections(connection: Connection, question: Question) -> bytes:
     during = "flown_at >= %(since)s AND flown_at < %(until)s"
     query = f"""
         COPY (
-            SELECT lpad(to_hex((extract(epoch FROM flown_at) * 1000000)::bigint), 16, '0') || lpad(to_hex(digest), 16, '0'),
+            SELECT lpad(to_hex((extract(epoch FROM flown_at) * 1000000)::bigint), 16, '0')
+                    || lpad(to_hex(digest), 16, '0'),
                 to_char(flown_at, 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'), (flown_at AT TIME ZONE %(tz)s)::date, trap, site,
                 nullif(zone, ''), shown, nullif(coalesce(r.sex, a.sex), ''), confidence, f0_hz, temperature_c, model,
                 verdict, simulated::text
-            FROM (SELECT * FROM flights WHERE {during} AND doubtful_time IS NULL AND trap_id = ANY(%(trap_id)s::integer[])) f
+            FROM (SELECT * FROM flights WHERE {during} AND doubtful_time IS NULL) f
             JOIN (SELECT * FROM answers WHERE {during} AND counts) a USING (flown_at, digest)
             LEFT JOIN (SELECT * FROM reviews WHERE {during} AND in_force) r USING (flown_at, digest)
             JOIN unnest(
                 %(trap_id)s::integer[], %(first)s::integer[], %(last)s::integer[], %(trap)s::text[], %(site)s::text[],
                 %(zone)s::text[], %(simulated)s::boolean[]
             ) AS d (trap_id, first, last, trap, site, zone, simulated)
-                ON d.trap_id = f.trap_id AND (flown_at AT TIME ZONE %(tz)s)::date - DATE '1970-01-01' BETWEEN first AND last
+                ON d.trap_id = f.trap_id
+                AND (flown_at AT TIME ZONE %(tz)s)::date - DATE '1970-01-01' BETWEEN first AND last
             JOIN unnest(%(taxa)s::text[], %(shown)s::text[]) AS n (name, shown) ON name = coalesce(r.taxon, a.taxon)
             JOIN unnest(%(model_ids)s::integer[], %(models)s::text[]) AS m (model_id, model) USING (model_id)
             WHERE coalesce(r.rank, a.rank) <> 'none' AND %(sex)s IN ('', coalesce(r.sex, a.sex))
@@ -270,8 +272,9 @@ def _sensor_days(connection: Connection, question: Question) -> list[Event]:
             if question.target.has(row.taxon, row.sex):
                 name = question.target.taxonomy.lineage(row.taxon)[0]
                 caught.setdefault((row.day, row.trap_id), []).append((name, row.sex, row.flights, 1))
-        query = "SELECT day, trap_id, trap_nights, count AS counted FROM valued_days WHERE method = %(method)s AND NOT provisional"
-        for row in connection.execute(f"{query} AND {where} ORDER BY 1, 2", arguments) if spots else ():
+        query = "SELECT day, trap_id, trap_nights, count AS counted FROM valued_days"
+        where += " AND method = %(method)s AND NOT provisional"
+        for row in connection.execute(f"{query} WHERE {where} ORDER BY 1, 2", arguments) if spots else ():
             for spot in spots[row.trap_id]:
                 if spot.first <= day_number(row.day) <= spot.last:
                     sensed = caught.get((row.day, row.trap_id), [])

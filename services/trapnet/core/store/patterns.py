@@ -114,7 +114,7 @@ def presence(connection: Connection, scope: pb.Scope) -> pb.GetPresenceResponse:
         pb.Presence(
             zone=name,
             state="found" if name in found else "not found" if nights[name] else "not sampled",
-            first_record=found.get(name),
+            first_record=found.get(name, ""),
             machine_calls=calls[name],
             trap_nights=nights[name],
         )

@@ -70,7 +70,8 @@ def _flights(
         return
     condition = "taxon = ANY(%(watched)s)"
     if reason == "doubtful":
-        condition = f"NOT {condition} AND rank <> 'none' AND (confidence < {DOUBTFUL_BELOW} OR rank IN ('mosquito', 'unknown'))"
+        doubtful = f"confidence < {DOUBTFUL_BELOW} OR rank IN ('mosquito', 'unknown')"
+        condition = f"NOT {condition} AND rank <> 'none' AND ({doubtful})"
     # A day at a time, and only days that have such calls, so that a rare taxon costs no scan of the history.
     for day in days:
         own = _within(chosen, day, day)

@@ -168,7 +168,8 @@ def deployed(connection: Connection, question: Question, method: str) -> list[An
         f"""
         SELECT trap_id, t.name AS trap, s.name AS site, coalesce(z.name, '') AS zone, simulated,
             %(method)s::text AS method, s.latitude, s.longitude,
-            greatest(first_day, %(first)s) - DATE '1970-01-01' AS first, least(last_day, %(last)s) - DATE '1970-01-01' AS last
+            greatest(first_day, %(first)s) - DATE '1970-01-01' AS first,
+            least(last_day, %(last)s) - DATE '1970-01-01' AS last
         FROM deployments d JOIN traps t ON t.id = trap_id JOIN sites s ON s.id = site_id
         LEFT JOIN zones z ON z.id = s.zone_id
         WHERE {IN_PLACES} AND first_day <= %(last)s AND last_day >= %(first)s
@@ -306,7 +307,8 @@ def _collected(
         SELECT site, coalesce(z.name, '') AS zone, coalesce(t.name, '') AS trap, method, c.simulated, 0 AS kind, data
         FROM (
             SELECT site, zone_id, trap_id, method, simulated,
-                string_agg(int8send(id) || float8send(traps * nights) || float8send(day - DATE '1970-01-01'), '') AS data
+                string_agg(int8send(id) || float8send(traps * nights) || float8send(day - DATE '1970-01-01'), '')
+                    AS data
             FROM chosen GROUP BY 1, 2, 3, 4, 5
         ) AS c LEFT JOIN zones z ON z.id = zone_id LEFT JOIN traps t ON t.id = trap_id
         UNION ALL

@@ -42,7 +42,12 @@ def load(connection: Connection, city: City, now: datetime, *, heartbeat_interva
     )
     sent_at = timestamps(midnights_us[day] + beats_us[beat])
     battery_v = city.rng.normal(12.6, 0.1, len(day)).astype(np.float32)
-    columns = {"trap_id": ids[beating], "sent_at": sent_at, "received_at": sent_at, "battery_v": battery_v}
+    columns: dict[str, Any] = {
+        "trap_id": ids[beating],
+        "sent_at": sent_at,
+        "received_at": sent_at,
+        "battery_v": battery_v,
+    }
     copy_rows(connection, "heartbeats", columns)
 
     with _indexing_afterwards(connection):

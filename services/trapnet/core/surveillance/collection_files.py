@@ -1,5 +1,7 @@
 """Reads collections from plain CSV or XLSX, VectorSurv's export and Darwin Core."""
 
+import re
+import unicodedata
 from collections import Counter
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
@@ -68,9 +70,11 @@ def read_collections(
     else:
         counts = ["count", *_SPELLINGS["count"].split(), "occurrence_status", "organism_quantity"]
         dates = ["date", *_SPELLINGS["date"].split(), "event_date"]
-        table = read_table(data, [dates, counts], name=name)
+        table = read_table(data, [dates, counts], aliases=darwin_core.RUN_TOGETHER, name=name)
         kind = "vectorsurv" if table.columns.keys() >= _VECTORSURV else "plain"
         kind = "darwin core" if "event_date" in table.columns else kind
+    if not len(table):
+        raise BadInput(f"{table.name} has a header and no rows")
     reading = Reading(kind, len(table))
     if kind == "darwin core":
         table = darwin_core.as_plain(table, reading.notes, day_first)
@@ -100,7 +104,7 @@ class _Rows:
         self.table, self.reading, self.zone = table, reading, zone
         self.vectorsurv = reading.format == "vectorsurv"
         self.text = {
-            name: [cell or "" for cell in table.values(name, str)]
+            name: [cell or "" for cell in table.values(name, _name)]
             for name in ("collection", "site", "trap", "zone")
         }
         self.method = [cell or method for cell in table.values("method", str)]
@@ -114,11 +118,18 @@ class _Rows:
         self.position = list(zip(table.degrees("latitude"), table.degrees("longitude"), strict=True))
         self.traps = table.numbers("traps", whole=True)
         self.nights = self._nights(day_first)
-        if self.vectorsurv and len(set(agencies := table.text("agency_code"))) > 1:
+        agencies = [cell.upper() for cell in table.text("agency_code")]
+        if (
+            self.vectorsurv
+            and len(set(table.numbers("agency_id") if "agency_id" in table.columns else agencies)) > 1
+        ):
             # Each agency numbers its own sites.
             self.text["site"] = [
                 f"{agency} {site}" for agency, site in zip(agencies, self.text["site"], strict=True)
             ]
+        unnamed = sum(bool(count and not taxon) for count, taxon in zip(self.count, self.taxon, strict=True))
+        if self.vectorsurv and unnamed:
+            reading.notes.append(f"Rows with a count and no species are kept as {UNKNOWN}: {unnamed:,}.")
         for row, moment in enumerate(self.moments):
             if moment is None:
                 table.problems.setdefault(row, "date: it is empty")
@@ -235,7 +246,10 @@ class _Rows:
             for moment in times
             if moment and 1 < moment.year < 9999
         }
-        return [moment and known.get((moment, moment.utcoffset()), (moment.date(), None)) for moment in times]
+        return [
+            known.get((moment, moment.utcoffset()), (moment.date(), None)) if moment else None
+            for moment in times
+        ]
 
     def _nights(self, day_first: bool | None) -> list[float | None]:
         table = self.table
@@ -254,6 +268,11 @@ class _Rows:
             elif nights[row] is None and start and end:
                 nights[row] = (end[0] - start[0]).days or 1.0
         return nights
+
+
+def _name(text: str) -> str:
+    """A spreadsheet may have saved the site 124114 as 124114.0."""
+    return re.sub(r"^(\d+)\.0+$", r"\1", unicodedata.normalize("NFC", text))
 
 
 def _any_sex(text: str) -> str:

@@ -63,8 +63,8 @@ class Collection:
             raise BadInput(f"nights run from 0 to {MAX_NIGHTS:,}, and traps from 0 to {MAX_TRAPS:,}")
         check_position(self.latitude, self.longitude)
         for catch in self.catches:
-            if not catch.taxon:
-                raise BadInput("a count needs a taxon")
+            if not catch.taxon or not catch.taxon.isprintable():
+                raise BadInput("a count needs a taxon, in printable characters")
             if not 0 <= catch.count_ <= MAX_COUNT:
                 raise BadInput(f"the count {catch.count_:g} is not from 0 to {MAX_COUNT:,}")
             if not 1e-6 <= catch.fraction <= 1:

@@ -14,6 +14,17 @@ from trapnet.core.surveillance.spreadsheet import restored
 from trapnet.core.surveillance.table import MAX_TABLE_BYTES, Table, snake_case
 from trapnet.core.surveillance.taxa import MOSQUITO
 
+#: The terms that we read, as they come out of a header in one letter case, such as EVENTDATE.
+RUN_TOGETHER = {
+    term.replace("_", ""): term
+    for terms in (
+        "event_id event_date event_remarks location_id decimal_latitude decimal_longitude sampling_protocol",
+        "sample_size_value sample_size_unit occurrence_id occurrence_status basis_of_record scientific_name",
+        "individual_count organism_quantity organism_quantity_type life_stage",
+    )
+    for term in terms.split()
+}
+
 _NIGHTS_PER_UNIT = {"night": 1, "day": 1, "hour": 1 / 24, "minute": 1 / 1_440, "week": 7}
 #: Some publishers leave out sex and event, and put both in the id: TRAP_SITE_DATE_TAXON_F.
 _CODED_ID = re.compile(r"(.+)_[^_]+_([FM])")

@@ -67,9 +67,13 @@ def read_fraction(text: str) -> float:
     return read(above) / whole
 
 
+def plain_word(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().lower().removesuffix(".")
+
+
 def read_flag(text: str) -> bool:
     for value, spellings in ((True, "true t yes y 1 1.0 x"), (False, "false f no n 0 0.0")):
-        if text.lower() in spellings.split():
+        if plain_word(text) in spellings.split():
             return value
     raise BadInput(f"{text[:40]!r} is not true or false")
 

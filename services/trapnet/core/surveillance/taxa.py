@@ -5,6 +5,7 @@ from enum import StrEnum
 from functools import lru_cache
 
 from trapnet.core.errors import BadInput
+from trapnet.core.surveillance.spelling import plain_word
 
 
 class Rank(StrEnum):
@@ -74,7 +75,7 @@ def canonical(name: str) -> str:
 def canonical_sex(text: str) -> str:
     """`female`, `male`, or empty when it is not known."""
     try:
-        return _SEXES[text.strip().lower()]
+        return _SEXES[plain_word(text)]
     except KeyError:
         raise BadInput(f"the sex {text[:40]!r} is not understood; use female, male or nothing") from None
 

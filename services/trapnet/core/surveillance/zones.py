@@ -33,7 +33,7 @@ def read_zones(data: bytes, name_property: str) -> dict[str, str]:
 
     try:
         document = json.loads(data)
-        features = document["features"] if "features" in document else [document]
+        features = document.get("features", [document])
         properties = [
             {key.lower(): value for key, value in (feature.get("properties") or {}).items()}
             for feature in features

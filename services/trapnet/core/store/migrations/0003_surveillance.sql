@@ -78,7 +78,8 @@ FROM (
 CREATE INDEX interval_counts_by_span ON interval_counts USING gist (tstzrange(started_at, ended_at));
 CREATE FUNCTION counter_days(days date[])
 RETURNS TABLE (day date, trap_id integer, count double precision, covered_s double precision)
-LANGUAGE sql STABLE AS $$
+-- It runs as its owner, so that a role needs no more than the report views themselves.
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
     SELECT day, trap_id, count, (SELECT sum(seconds_in(span)) FROM unnest(covered) AS span)
     FROM (
         SELECT day, trap_id, range_agg(part) AS covered, sum(count * seconds_in(part) / seconds_in(whole)) AS count
