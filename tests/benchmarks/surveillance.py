@@ -98,7 +98,7 @@ def run(rng, database_url, detections=DETECTIONS, report=lambda result: None):
         add(
             "query",
             best_ms(lambda: client.abundance(**females), 9),
-            best_ms(lambda: raw.execute(_RAW_WEEKLY), 2),
+            best_ms(lambda: raw.execute(_RAW_WEEKLY), 1),
         )
         for name, work in {
             "five years, corrected, with anomalies": lambda: client.abundance(

@@ -75,8 +75,14 @@ def _flights(
     # A day at a time, and only days that have such calls, so that a rare taxon costs no scan of the history.
     for day in days:
         own = _within(chosen, day, day)
-        own.others += ["review_id IS NULL", condition]
-        yield from detections.page(connection, own, "", size, newest_first=True)
+        keys = connection.execute(
+            f"SELECT flown_at, digest FROM answers WHERE counts AND {own.others[-1]} AND {condition}"
+            " ORDER BY flown_at DESC, digest DESC",
+            own.arguments,
+        ).fetchall()
+        own.others.append("review_id IS NULL")
+        for start in range(0, len(keys), step := max(size, DEFAULT_SIZE)):
+            yield from reversed(detections.among(connection, own, keys[start : start + step]))
 
 
 def _sample(connection: Connection, chosen: Selection, size: int) -> list[Any]:
