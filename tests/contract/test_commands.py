@@ -13,10 +13,11 @@ import soundfile
 
 from infra.stack import TRAPNET
 from infra.tools import tool
-from tests.platforms import flight_items, unique
+from tests.platforms import eventually, flight_items, unique
 from trapnet.core.runtime.tether import Tethered
 from trapnet.core.wingbeat.frame import RATE_HZ
 from trapnet.core.wingbeat.simulator import simulate_flights, simulate_signal
+from trapnet.v1.registry_pb2 import RotateKeyRequest
 
 ANSWER = ("taxon", "sex", "confidence", "best_taxon", "f0_hz", "f0_uncertainty_hz", "quality")
 
@@ -81,6 +82,18 @@ def test_follow_prints_a_flight_as_it_arrives(platform, trap):
         (result,) = platform.send(trap, flight_items(1))
         assert json.loads(output.readline())["id"] == result.flight_ids[0]
     following.stop()
+
+
+def test_a_rotated_key_works_until_its_grace_period_ends(platform, trap):
+    def status(secret):
+        with platform.http(key=secret) as http:
+            return http.post("/v1/upload", json={"items": [{}]}).status_code
+
+    first = platform.query.add_key(trap=trap)
+    second = platform.query.registry_api.RotateKey(RotateKeyRequest(id=first.key.id, grace_s=3_600))
+    third = platform.run("keys", "rotate", second.key.id, "--grace-hours", 0.0003).stdout.strip()
+    eventually(lambda: status(second.secret) == 401)
+    assert status(first.secret) == status(third) == 422
 
 
 def test_a_key_is_printed_once_and_can_be_revoked(standalone):

@@ -42,6 +42,10 @@ _MODULES = {
     "models": "models",
     "reclassify": "models",
     "wings": "wing_records",
+    "backup": "operations",
+    "restore": "operations",
+    "dead-letters": "operations",
+    "doctor": "operations",
 }
 
 

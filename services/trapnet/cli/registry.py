@@ -114,6 +114,25 @@ def list_keys(client: "Client", output_format: str) -> None:
     print_rows(map(as_row, client.keys()), _KEY_COLUMNS, output_format)
 
 
+@keys.command("rotate")
+@click.argument("key_id", metavar="ID", type=ID)
+@click.option(
+    "--grace-hours",
+    type=click.FloatRange(0, 8_760),
+    default=24,
+    show_default=True,
+    help="How long the old key goes on working.",
+)
+@with_client
+def rotate_key(client: "Client", key_id: int, grace_hours: float) -> None:
+    """Make a key with the same rights as another, and print it."""
+    from trapnet.v1.registry_pb2 import RotateKeyRequest
+
+    made = client.registry_api.RotateKey(RotateKeyRequest(id=key_id, grace_s=round(grace_hours * 3_600)))
+    say(f"Made key {made.key.id}. Key {key_id} stops working in {grace_hours:g} hours.")
+    click.echo(made.secret)
+
+
 @keys.command("revoke")
 @click.argument("key_id", metavar="ID", type=ID)
 @with_client

@@ -12,21 +12,21 @@ from trapnet.alerts import service as alerts
 from trapnet.alerts.settings import read_alert_settings
 from trapnet.client.instance import DataFolder
 from trapnet.core.errors import Unavailable
-from trapnet.core.runtime.batches import Batch, FrameBatch, split
-from trapnet.core.runtime.dead_letters import Flood, FloodGuard, Sieve
+from trapnet.core.runtime.batches import Batch
+from trapnet.core.runtime.dead_letters import Flood
 from trapnet.core.runtime.http import http_server, new_application
 from trapnet.core.runtime.keys import new_secret
 from trapnet.core.runtime.logs import log
 from trapnet.core.runtime.process import Process, run_service
 from trapnet.core.runtime.rpc import grpc_server
 from trapnet.core.runtime.settings import Settings
-from trapnet.core.runtime.stages import Lineup, classify, compute_features
 from trapnet.core.store.database import Database
-from trapnet.core.store.embedded import Postgres, conda_programs
+from trapnet.core.store.embedded import Postgres, embedded_postgres
 from trapnet.core.store.keys import polled_keyring
 from trapnet.core.store.models import polled_lineup
+from trapnet.core.store.pipeline import Pipeline
+from trapnet.core.store.retention import keep_tidy
 from trapnet.core.store.schema import set_up
-from trapnet.core.store.writing import STAGE, Writer
 from trapnet.gateway.ingest import Ingest
 from trapnet.gateway.outbox import Outbox
 from trapnet.gateway.routes import routes
@@ -35,14 +35,6 @@ from trapnet.query.service import POOL_SIZE, query_services
 from trapnet.wing_image.photos import Photos
 from trapnet.wing_image.routes import routes as wing_routes
 from trapnet.wing_image.service import WING_IMAGE_SERVICE
-
-_POSTGRES_OPTIONS = {
-    "max_wal_size": "2GB",
-    "work_mem": "32MB",
-    "random_page_cost": 1.1,
-    "log_checkpoints": "off",
-}
-_BLOCK_BYTES = 2 * 2**20
 
 
 def run_standalone(
@@ -54,9 +46,9 @@ def run_standalone(
     """Run until a signal comes. `seed` fills the database before it serves; `then` is awaited once it does."""
 
     async def ready(process: Process) -> None:
-        at = process.addresses
+        at, scheme = process.addresses, "https" if settings.tls_cert_file else "http"
         click.echo(
-            f"trapnet is ready: grpc {at['grpc']}  http http://{at['http']}  metrics http://{at['ops']}/metrics"
+            f"trapnet is ready: grpc {at['grpc']}  http {scheme}://{at['http']}  metrics http://{at['ops']}/metrics"
         )
         click.echo(f"Its data is in {folder.path}", err=True)
         if then:
@@ -70,8 +62,8 @@ def run_standalone(
 async def _service(
     folder: DataFolder, seed: Callable[[Database], None] | None, process: Process
 ) -> AsyncIterator[None]:
-    programs = await asyncio.to_thread(conda_programs, "postgresql-17", ["postgresql 17.*"])
-    postgres = Postgres(programs, folder.path / "postgres", _POSTGRES_OPTIONS)
+    postgres = await asyncio.to_thread(embedded_postgres, folder.path)
+    process.serves_locally = True
     with (
         closing(postgres),
         Database(postgres.url(), size=POOL_SIZE) as queries,
@@ -84,59 +76,45 @@ async def _service(
         if seed:
             await asyncio.to_thread(seed, writes)
         keys = polled_keyring(writes)
-        pipeline = _Pipeline(process, writes)
-        outbox = Outbox(pipeline.sink, capacity_bytes=process.settings.gateway_buffer_mb << 20, lanes=2)
+        sink = _Sink(process, writes)
+        outbox = Outbox(sink, capacity_bytes=process.settings.gateway_buffer_mb << 20, lanes=2)
         ingest = Ingest(keys, outbox)
-        photos = Photos(writes, pipeline.sink)
+        photos = Photos(writes, sink)
         services = {INGEST_SERVICE: ingest, WING_IMAGE_SERVICE: photos, **query_services(process, queries)}
         await keys.fresh()
         async with (
             process.running(_keep_running(postgres, process)),
             process.running(keys.poll(process.health.report)),
             process.running(outbox.run()),
+            process.running(keep_tidy(queries, process.settings.waveform_retention_days)),
             # Trouble with alerts is logged, and must not take the gateway out of service.
             process.running(alerts.run(queries, read_alert_settings(), lambda _name, _trouble: None)),
             http_server(process, new_application(routes(ingest), wing_routes(photos, keys))),
             grpc_server(process, keys, services),
         ):
-            with folder.announcing(process.addresses["grpc"].replace("0.0.0.0:", "127.0.0.1:")):
+            with folder.announcing(process.addresses.get("local") or process.addresses["grpc"]):
                 yield
 
 
-class _Pipeline:
-    """Calls the stages in turn."""
+class _Sink:
+    """Takes the place of Kafka."""
 
     def __init__(self, process: Process, database: Database) -> None:
-        limit = process.settings.dead_letter_limit
         self._health = process.health
         self._lineup = polled_lineup(database)
-        self._writer = Writer(database, limit)
-        self._guards = {stage: FloodGuard(limit) for stage in ("features", "classifier")}
+        self._pipeline = Pipeline(database, process.settings.dead_letter_limit)
         self._halted = ""
 
-    async def sink(self, batches: Sequence[Batch]) -> None:
+    async def __call__(self, batches: Sequence[Batch]) -> None:
         if not self._halted:
             try:
-                return await asyncio.to_thread(self._run, batches, await self._lineup.fresh())
+                await asyncio.to_thread(self._pipeline.run, batches, await self._lineup.fresh())
+                return
             except Flood as flood:
                 log.error("halted", cause=str(flood))
                 self._halted = str(flood)
                 self._health.report("pipeline", self._halted)
         raise Unavailable(self._halted)
-
-    def _run(self, batches: Sequence[Batch], lineup: Lineup) -> None:
-        first, second = Sieve("features"), Sieve("classifier")
-        detections = [
-            found
-            for batch in batches
-            if isinstance(batch, FrameBatch)
-            for block in split(batch, _BLOCK_BYTES)
-            for features in first.apply(compute_features, block)
-            for found in second.apply(partial(classify, lineup=lineup), features)
-        ]
-        for sieve in (first, second):
-            self._guards[sieve.stage].check(sieve)
-        self._writer.write([*batches, *detections, first.letters, second.letters], Sieve(STAGE))
 
 
 async def _keep_running(postgres: Postgres, process: Process) -> None:

@@ -74,6 +74,12 @@ class Registry:
         return pb.ListKeysResponse(keys=[as_message(pb.Key, row) for row in rows], next_page_token=token)
 
     @open_to(ADMINS)
+    def rotate_key(self, request: pb.RotateKeyRequest, _caller: Caller) -> pb.RotateKeyResponse:
+        secret = new_secret()
+        row = self.database.call(keys.rotate, request.id, secret, request.grace_s)
+        return pb.RotateKeyResponse(key=as_message(pb.Key, row), secret=secret)
+
+    @open_to(ADMINS)
     def revoke_key(self, request: pb.RevokeKeyRequest, _caller: Caller) -> pb.RevokeKeyResponse:
         with self.database.transaction() as connection:
             return pb.RevokeKeyResponse(key=as_message(pb.Key, keys.revoke(connection, request.id)))

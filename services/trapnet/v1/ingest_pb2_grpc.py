@@ -30,7 +30,7 @@ class IngestServiceStub:
 
     Every call needs the header `authorization: Bearer KEY`, with a trap's key or an admin's.
     An accepted item is durable, and sending it again changes nothing. So on UNAVAILABLE,
-    RESOURCE_EXHAUSTED or a broken connection, keep the items, wait, and send them again.
+    RESOURCE_EXHAUSTED, CANCELLED or a time-out, keep the items, wait, and send them again.
     """
 
     def __init__(self, channel):
@@ -56,7 +56,7 @@ class IngestServiceServicer:
 
     Every call needs the header `authorization: Bearer KEY`, with a trap's key or an admin's.
     An accepted item is durable, and sending it again changes nothing. So on UNAVAILABLE,
-    RESOURCE_EXHAUSTED or a broken connection, keep the items, wait, and send them again.
+    RESOURCE_EXHAUSTED, CANCELLED or a time-out, keep the items, wait, and send them again.
     """
 
     def Upload(self, request, context):
@@ -99,7 +99,7 @@ class IngestService:
 
     Every call needs the header `authorization: Bearer KEY`, with a trap's key or an admin's.
     An accepted item is durable, and sending it again changes nothing. So on UNAVAILABLE,
-    RESOURCE_EXHAUSTED or a broken connection, keep the items, wait, and send them again.
+    RESOURCE_EXHAUSTED, CANCELLED or a time-out, keep the items, wait, and send them again.
     """
 
     @staticmethod

@@ -31,7 +31,7 @@ class IngestServiceStub:
 
     Every call needs the header `authorization: Bearer KEY`, with a trap's key or an admin's.
     An accepted item is durable, and sending it again changes nothing. So on UNAVAILABLE,
-    RESOURCE_EXHAUSTED or a broken connection, keep the items, wait, and send them again.
+    RESOURCE_EXHAUSTED, CANCELLED or a time-out, keep the items, wait, and send them again.
     """
 
     @_typing.overload
@@ -49,7 +49,7 @@ class IngestServiceAsyncStub(IngestServiceStub):
 
     Every call needs the header `authorization: Bearer KEY`, with a trap's key or an admin's.
     An accepted item is durable, and sending it again changes nothing. So on UNAVAILABLE,
-    RESOURCE_EXHAUSTED or a broken connection, keep the items, wait, and send them again.
+    RESOURCE_EXHAUSTED, CANCELLED or a time-out, keep the items, wait, and send them again.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -63,7 +63,7 @@ class IngestServiceServicer(metaclass=_abc_1.ABCMeta):
 
     Every call needs the header `authorization: Bearer KEY`, with a trap's key or an admin's.
     An accepted item is durable, and sending it again changes nothing. So on UNAVAILABLE,
-    RESOURCE_EXHAUSTED or a broken connection, keep the items, wait, and send them again.
+    RESOURCE_EXHAUSTED, CANCELLED or a time-out, keep the items, wait, and send them again.
     """
 
     @_abc_1.abstractmethod

@@ -70,6 +70,11 @@ class RegistryServiceStub:
                 request_serializer=trapnet_dot_v1_dot_registry__pb2.ListKeysRequest.SerializeToString,
                 response_deserializer=trapnet_dot_v1_dot_registry__pb2.ListKeysResponse.FromString,
                 _registered_method=True)
+        self.RotateKey = channel.unary_unary(
+                '/trapnet.v1.RegistryService/RotateKey',
+                request_serializer=trapnet_dot_v1_dot_registry__pb2.RotateKeyRequest.SerializeToString,
+                response_deserializer=trapnet_dot_v1_dot_registry__pb2.RotateKeyResponse.FromString,
+                _registered_method=True)
         self.RevokeKey = channel.unary_unary(
                 '/trapnet.v1.RegistryService/RevokeKey',
                 request_serializer=trapnet_dot_v1_dot_registry__pb2.RevokeKeyRequest.SerializeToString,
@@ -130,6 +135,13 @@ class RegistryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RotateKey(self, request, context):
+        """Makes a key with the same rights as another, and revokes that one after a grace period. Needs an admin.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def RevokeKey(self, request, context):
         """Revokes a key. Gateways follow within seconds. The last admin key cannot be revoked. Needs an admin.
         """
@@ -174,6 +186,11 @@ def add_RegistryServiceServicer_to_server(servicer, server):
                     servicer.ListKeys,
                     request_deserializer=trapnet_dot_v1_dot_registry__pb2.ListKeysRequest.FromString,
                     response_serializer=trapnet_dot_v1_dot_registry__pb2.ListKeysResponse.SerializeToString,
+            ),
+            'RotateKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.RotateKey,
+                    request_deserializer=trapnet_dot_v1_dot_registry__pb2.RotateKeyRequest.FromString,
+                    response_serializer=trapnet_dot_v1_dot_registry__pb2.RotateKeyResponse.SerializeToString,
             ),
             'RevokeKey': grpc.unary_unary_rpc_method_handler(
                     servicer.RevokeKey,
@@ -371,6 +388,33 @@ class RegistryService:
             '/trapnet.v1.RegistryService/ListKeys',
             trapnet_dot_v1_dot_registry__pb2.ListKeysRequest.SerializeToString,
             trapnet_dot_v1_dot_registry__pb2.ListKeysResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RotateKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/trapnet.v1.RegistryService/RotateKey',
+            trapnet_dot_v1_dot_registry__pb2.RotateKeyRequest.SerializeToString,
+            trapnet_dot_v1_dot_registry__pb2.RotateKeyResponse.FromString,
             options,
             channel_credentials,
             insecure,

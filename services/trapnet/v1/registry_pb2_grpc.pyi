@@ -47,6 +47,8 @@ class RegistryServiceStub:
     """Makes a key. Its secret is given once and stored only as a hash. Needs an admin."""
     ListKeys: _grpc.UnaryUnaryMultiCallable[_registry_pb2.ListKeysRequest, _registry_pb2.ListKeysResponse]
     """Lists keys, oldest first. Needs an admin."""
+    RotateKey: _grpc.UnaryUnaryMultiCallable[_registry_pb2.RotateKeyRequest, _registry_pb2.RotateKeyResponse]
+    """Makes a key with the same rights as another, and revokes that one after a grace period. Needs an admin."""
     RevokeKey: _grpc.UnaryUnaryMultiCallable[_registry_pb2.RevokeKeyRequest, _registry_pb2.RevokeKeyResponse]
     """Revokes a key. Gateways follow within seconds. The last admin key cannot be revoked. Needs an admin."""
 
@@ -69,6 +71,8 @@ class RegistryServiceAsyncStub(RegistryServiceStub):
     """Makes a key. Its secret is given once and stored only as a hash. Needs an admin."""
     ListKeys: _aio.UnaryUnaryMultiCallable[_registry_pb2.ListKeysRequest, _registry_pb2.ListKeysResponse]  # type: ignore[assignment]
     """Lists keys, oldest first. Needs an admin."""
+    RotateKey: _aio.UnaryUnaryMultiCallable[_registry_pb2.RotateKeyRequest, _registry_pb2.RotateKeyResponse]  # type: ignore[assignment]
+    """Makes a key with the same rights as another, and revokes that one after a grace period. Needs an admin."""
     RevokeKey: _aio.UnaryUnaryMultiCallable[_registry_pb2.RevokeKeyRequest, _registry_pb2.RevokeKeyResponse]  # type: ignore[assignment]
     """Revokes a key. Gateways follow within seconds. The last admin key cannot be revoked. Needs an admin."""
 
@@ -130,6 +134,14 @@ class RegistryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_registry_pb2.ListKeysResponse, _abc.Awaitable[_registry_pb2.ListKeysResponse]]:
         """Lists keys, oldest first. Needs an admin."""
+
+    @_abc_1.abstractmethod
+    def RotateKey(
+        self,
+        request: _registry_pb2.RotateKeyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_registry_pb2.RotateKeyResponse, _abc.Awaitable[_registry_pb2.RotateKeyResponse]]:
+        """Makes a key with the same rights as another, and revokes that one after a grace period. Needs an admin."""
 
     @_abc_1.abstractmethod
     def RevokeKey(

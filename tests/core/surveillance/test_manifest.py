@@ -16,7 +16,7 @@ def test_class_folders_serve_as_a_manifest(tmp_path):
     touch(
         tmp_path,
         "Ae. aegypti/run 1/a.WAV",
-        "Cx_pipiens_F/b.wav",
+        "C. pipiens_F/b.wav",
         "Culex/males/c.wav",
         "Culex/._c.wav",
         "notes.txt",

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from enum import StrEnum
 from zoneinfo import ZoneInfo
 
@@ -41,6 +42,8 @@ class Caller:
     name: str
     role: Role
     trap: Sender | None = None
+    #: The end of a rotated key's grace period.
+    expires_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ async def authenticate(
     digest = hashed(secret.strip())
     known = None if fresh or keys.last is None else keys.last.callers.get(digest)
     caller = known or (await keys.fresh()).callers.get(digest)
-    if caller is None:
+    if caller is None or (caller.expires_at and caller.expires_at <= datetime.now(UTC)):
         raise Unauthenticated("the key is unknown or revoked; an admin can make one with `trapnet keys add`")
     if caller.role not in roles:
         raise Forbidden(f"this needs the role {' or '.join(sorted(roles))}, and the key's is {caller.role}")

@@ -26,7 +26,8 @@ def page(
     """The next dead letters, of those with these ids if any are given."""
     return connection.execute(
         f"SELECT id, stored_at, stage, topic, reason, octet_length(payload) AS bytes {', payload' * payloads}"
-        " FROM dead_letters WHERE id > %(after)s AND (%(all)s OR id = ANY(%(ids)s::bigint[])) ORDER BY id LIMIT %(size)s",
+        " FROM dead_letters WHERE id > %(after)s AND (%(all)s OR id = ANY(%(ids)s::bigint[]))"
+        " ORDER BY id LIMIT %(size)s",
         {"after": after_id, "all": not ids, "ids": list(ids), "size": 20 if payloads else 1_000},
         binary=True,
     ).fetchall()

@@ -115,10 +115,6 @@ def replace_answers(connection: Connection, detections: Sequence[DetectionBatch]
         )
 
 
-def forget_old_arrivals(connection: Connection) -> None:
-    connection.execute("DELETE FROM arrivals WHERE arrived_at < now() - INTERVAL '25 hours'")
-
-
 def _make_staging(connection: Connection) -> None:
     if connection.execute("SELECT 1 AS missing WHERE to_regclass('pg_temp.new_answers') IS NULL").fetchone():
         connection.execute(_STAGING)

@@ -36,13 +36,25 @@ def create(connection: Connection, key: Key, secret: str) -> Any:
     return _one(connection, made.id)
 
 
-def revoke(connection: Connection, key_id: int) -> Any:
+def rotate(connection: Connection, key_id: int, secret: str, grace_s: int) -> Any:
+    old = _one(connection, key_id)
+    if old.revoked_at:
+        raise BadInput(f"key {key_id} has been revoked or rotated already; add a new one")
+    new = create(connection, Key(name=old.name, role=old.role, trap=old.trap), secret)
+    revoke(connection, key_id, grace_s)
+    return new
+
+
+def revoke(connection: Connection, key_id: int, grace_s: int = 0) -> Any:
     admins = connection.execute(
         "SELECT id FROM keys WHERE role = 'admin' AND revoked_at IS NULL ORDER BY id FOR NO KEY UPDATE"
     )
     if [row.id for row in admins] == [key_id]:
         raise BadInput("this is the last admin key; add another before revoking it")
-    connection.execute("UPDATE keys SET revoked_at = coalesce(revoked_at, now()) WHERE id = %s", [key_id])
+    connection.execute(
+        "UPDATE keys SET revoked_at = least(revoked_at, now() + %s * INTERVAL '1 second') WHERE id = %s",
+        [grace_s, key_id],
+    )
     return _one(connection, key_id)
 
 
@@ -61,11 +73,16 @@ def polled_keyring(database: Database) -> Polled[Keyring]:
             if last and last.version == head.keyring_version:
                 return last
             # Keys before traps, so that the trap of every key read is there to be read too.
-            keys = connection.execute("SELECT * FROM keys WHERE revoked_at IS NULL").fetchall()
+            keys = connection.execute(
+                "SELECT * FROM keys WHERE revoked_at IS NULL OR revoked_at > clock_timestamp()"
+            ).fetchall()
             senders = {
                 row.id: Sender(*row) for row in connection.execute("SELECT id, name, sensor_type FROM traps")
             }
-        callers = {k.secret_sha256: Caller(k.id, k.name, Role(k.role), senders.get(k.trap_id)) for k in keys}
+        callers = {
+            k.secret_sha256: Caller(k.id, k.name, Role(k.role), senders.get(k.trap_id), k.revoked_at)
+            for k in keys
+        }
         by_name = {sender.name.casefold(): sender for sender in senders.values()}
         return Keyring(head.keyring_version, ZoneInfo(head.time_zone), callers, by_name)
 

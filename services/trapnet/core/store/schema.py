@@ -1,5 +1,7 @@
 """Brings a database to this release's schema."""
 
+import math
+import re
 from importlib.resources import files
 
 from trapnet.core.errors import BadInput, TrapnetError
@@ -28,28 +30,46 @@ def set_up(database: Database, *, time_zone: str, admin_key: str | None) -> None
     if admin_key is not None and len(admin_key) < MIN_SECRET_LENGTH:
         raise BadInput(f"TRAPNET_ADMIN_KEY needs {MIN_SECRET_LENGTH} characters; try `openssl rand -hex 24`")
     with database.transaction() as connection:
-        connection.execute("SELECT pg_advisory_xact_lock(%s)", [_MIGRATION_LOCK])
-        _migrate(connection)
-        _make_hypertables(connection)
+        migrate(connection)
         programme.begin(connection, time_zone)
         models.begin(connection, starter_model())
         if admin_key:
             keys.begin(connection, admin_key)
 
 
-def _migrate(connection: Connection) -> None:
+def scripts() -> dict[int, str]:
+    """This release's migrations, by version."""
+    folder = files("trapnet.core.store") / "migrations"
+    return {int(file.name[:4]): file.read_text("utf-8") for file in folder.iterdir()}
+
+
+def table_names(up_to: int) -> set[str]:
+    """Our tables, which may share their schema with a city's own."""
+    made = (
+        re.findall(r"^CREATE TABLE (\w+)", script, re.M)
+        for number, script in scripts().items()
+        if number <= up_to
+    )
+    return set().union(*made)
+
+
+def version(connection: Connection) -> int:
+    (row,) = connection.execute("SELECT coalesce(max(version), 0) AS version FROM migrations")
+    return int(row.version)
+
+
+def migrate(connection: Connection, *, up_to: float = math.inf) -> None:
+    connection.execute("SELECT pg_advisory_xact_lock(%s)", [_MIGRATION_LOCK])
     connection.execute(
         "CREATE TABLE IF NOT EXISTS migrations (version integer PRIMARY KEY, applied_at timestamptz DEFAULT now())"
     )
-    applied = {row.version for row in connection.execute("SELECT version FROM migrations")}
-    scripts = {int(file.name[:4]): file for file in (files("trapnet.core.store") / "migrations").iterdir()}
-    if applied - scripts.keys():
-        raise TrapnetError(
-            f"the database has migration {max(applied)}, from a later release; upgrade trapnet"
-        )
-    for version in sorted(scripts.keys() - applied):
-        connection.execute(scripts[version].read_bytes())
-        connection.execute("INSERT INTO migrations (version) VALUES (%s)", [version])
+    applied, ours = version(connection), scripts()
+    if applied > max(ours):
+        raise TrapnetError(f"the database has migration {applied}, from a later release; upgrade trapnet")
+    for number in sorted(number for number in ours if applied < number <= up_to):
+        connection.execute(ours[number])
+        connection.execute("INSERT INTO migrations (version) VALUES (%s)", [number])
+    _make_hypertables(connection)
 
 
 def _make_hypertables(connection: Connection) -> None:
@@ -62,7 +82,9 @@ def _make_hypertables(connection: Connection) -> None:
     made = connection.execute(
         "SELECT hypertable_name FROM timescaledb_information.hypertables WHERE hypertable_schema = current_schema"
     )
-    for table in HYPERTABLES.keys() - {row.hypertable_name for row in made}:
+    for table in HYPERTABLES.keys() & table_names(version(connection)) - {
+        row.hypertable_name for row in made
+    }:
         connection.execute(
             "SELECT create_hypertable(%s, by_range(%s, INTERVAL '90 days'),"
             " create_default_indexes => false, migrate_data => true)",

@@ -31,14 +31,14 @@ _RECORD_STORES: dict[type[Batch], Callable[[Connection, Sequence[Any]], None]] =
 }
 STORED_TYPES: tuple[type[Batch], ...] = (FrameBatch, DetectionBatch, *_RECORD_STORES)
 
-_TIDY_EVERY_S = 600
+_BAND_HZ = 100
+_BANDS = 20
 
 
 class Writer:
     def __init__(self, database: Database, dead_letter_limit: int) -> None:
         self._database = database
         self._guard = FloodGuard(dead_letter_limit)
-        self._tidied = -float(_TIDY_EVERY_S)
 
     def write(self, batches: Sequence[Batch], sieve: Sieve) -> None:
         """When this returns, each item is committed, as itself or as a dead letter.
@@ -69,9 +69,6 @@ class Writer:
                 for batch in batches:
                     if isinstance(batch, RecordBatch) and type(batch) is kind:
                         add(connection, batch.records)
-            if time.monotonic() - self._tidied > _TIDY_EVERY_S:
-                flights.forget_old_arrivals(connection)
-                self._tidied = time.monotonic()
         for batch in detections:
             _measure(batch)
         return []
@@ -82,3 +79,7 @@ def _measure(batch: DetectionBatch) -> None:
     answers = next(iter(batch.answers.values()))
     for label, count in zip(answers.labels, np.bincount(answers.label).tolist(), strict=False):
         metrics.ANSWERS.labels(label.rank.value).inc(count)
+    f0_hz = batch.measures.get("f0_hz", np.empty(0))
+    bands = np.bincount((f0_hz[np.isfinite(f0_hz)].clip(0, _BANDS * _BAND_HZ) // _BAND_HZ).astype(int))
+    for band in np.flatnonzero(bands).tolist():
+        metrics.FUNDAMENTALS.labels(band * _BAND_HZ).inc(bands[band])

@@ -37,6 +37,16 @@ GENERA = {
 
 _GENUS_SPELLINGS = GENERA | {genus.lower(): genus for genus in GENERA.values()}
 _MOSQUITO_GENERA = frozenset(GENERA.values())
+#: An initial could be any of several genera, so it is filled in only for these well-known vectors.
+_BY_INITIAL = {
+    f"{genus[0].lower()} {species}": genus
+    for genus, listed in {
+        "Aedes": "aegypti albopictus japonicus koreicus vexans",
+        "Anopheles": "albimanus arabiensis coluzzii funestus gambiae stephensi",
+        "Culex": "pipiens quinquefasciatus restuans stigmatosoma tarsalis torrentium",
+    }.items()
+    for species in listed.split()
+}
 _HIGHER_SPELLINGS = {
     **dict.fromkeys(["mosquito", "mosquitoes", "culicidae"], MOSQUITO),
     **dict.fromkeys(["other insect", "other insects", "non-target", "non-mosquito"], OTHER_INSECT),
@@ -53,18 +63,20 @@ _SEXES = {
 def canonical(name: str) -> str:
     """The standard spelling of a taxon. A name that is not a mosquito's keeps its spelling, tidied.
 
-    >>> canonical("Ae. aegypti"), canonical("CULEX sp."), canonical("bactrocera_kirki")
-    ('Aedes aegypti', 'Culex', 'Bactrocera kirki')
+    >>> canonical("Ae. aegypti"), canonical("CULEX sp."), canonical("C. pipiens"), canonical("bactrocera_kirki")
+    ('Aedes aegypti', 'Culex', 'Culex pipiens', 'Bactrocera kirki')
     """
     if len(name) > MAX_NAME_LENGTH:
         raise BadInput(f"the taxon {name[:30]!r}... is longer than {MAX_NAME_LENGTH} characters")
-    words = re.sub(r"^(\s*[A-Za-z]{2})\.", r"\1 ", name).replace("_", " ").split()
+    words = re.sub(r"^(\s*[A-Za-z]{1,2})\.", r"\1 ", name).replace("_", " ").split()
     if not words:
         return ""
     if higher := _HIGHER_SPELLINGS.get(" ".join(words).lower()):
         return higher
     first, *rest = words
     rest = [word for word in rest if word.lower() not in ("sp", "sp.", "spp", "spp.")]
+    if len(first) == 1 and rest:
+        first = _BY_INITIAL.get(f"{first} {rest[0]}".lower(), f"{first}.")
     if genus := _GENUS_SPELLINGS.get(first.lower()):
         return " ".join([genus, *(word.lower() for word in rest)])
     if rest and all(word.isalpha() and len(word) > 2 for word in (first, *rest)):
