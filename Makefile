@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 LOCK := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+# Idle BLAS and OpenMP threads spin, and would take the cores from the servers.
+ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 
-.PHONY: demo stack test lint faults soak bench protos lock
+.PHONY: demo stack test lint faults soak fuzz bench protos lock
 
 demo: .venv/.base  ## A simulated city, in a throwaway folder
 	$(BIN)/trapnet demo
@@ -12,7 +14,7 @@ stack: .venv/.base  ## The streaming platform, on a local Kafka and TimescaleDB
 	$(BIN)/python -m infra.stack
 
 test: lint  ## Every check and test, on real servers
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest $(ARGS)
+	$(ONE_THREAD) $(BIN)/pytest $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -27,8 +29,12 @@ faults: .venv/.dev  ## 100 random faults over a million frames, on three brokers
 soak: .venv/.dev  ## 30 minutes of steady load, watching memory
 	$(BIN)/python -m tests.faults.long soak $(ARGS)
 
+fuzz: .venv/.dev  ## 20,000 damaged inputs for every parser, from a fresh seed
+	seed=$$(date +%s); echo "seed $$seed"; \
+	TRAPNET_FUZZ_ROUNDS=20000 TRAPNET_FUZZ_SEED=$$seed $(ONE_THREAD) $(BIN)/pytest tests/faults/test_fuzz.py
+
 bench: .venv/.dev  ## Speed against the baselines; writes build/bench.json
-	$(BIN)/python -m tests.benchmarks.run $(ARGS)
+	$(ONE_THREAD) $(BIN)/python -m tests.benchmarks.run $(ARGS)
 
 protos: .venv/.dev  ## Regenerate trapnet.v1 after changing proto/
 	$(BIN)/python -m infra.protos

@@ -24,8 +24,8 @@ def test_class_folders_serve_as_a_manifest(tmp_path):
     (tmp_path / "Culex/loop").symlink_to(tmp_path)
     assert [(e.path.name, e.taxon, e.sex, e.group) for e in read_entries([tmp_path, tmp_path], [".wav"])] == [
         ("a.WAV", "Aedes aegypti", "", "Ae. aegypti/run 1"),
-        ("c.wav", "Culex", "male", ""),
         ("b.wav", "Culex pipiens", "female", ""),
+        ("c.wav", "Culex", "male", ""),
     ]
 
 

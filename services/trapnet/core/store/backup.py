@@ -5,7 +5,6 @@ It holds no trace of TimescaleDB, so it restores into either kind of database.
 
 import json
 import zipfile
-import zlib
 from collections.abc import Callable
 from graphlib import TopologicalSorter
 from typing import IO, Any
@@ -15,6 +14,7 @@ from psycopg import sql
 from trapnet.core.errors import BadInput
 from trapnet.core.store import schema
 from trapnet.core.store.database import Connection
+from trapnet.core.surveillance.table import ZIP_ERRORS
 
 FORMAT_VERSION = 1
 
@@ -75,7 +75,9 @@ def restore(connection: Connection, source: IO[bytes], advance: Callable[[int], 
                     while block := member.read(_BLOCK_BYTES):
                         copy.write(block)
                 advance(1)
-    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, NotImplementedError) as error:
+    except BadInput:
+        raise
+    except (KeyError, *ZIP_ERRORS) as error:
         raise BadInput(f"the file is not a whole trapnet backup ({error}); nothing was restored") from None
     _continue_ids(connection, list(tables))
     # Services that are already running must see that the keys have changed.

@@ -4,14 +4,13 @@ import csv
 import io
 import re
 import zipfile
-import zlib
 from posixpath import dirname, join
 from xml.etree import ElementTree
 
 from trapnet.core.errors import BadInput
 from trapnet.core.surveillance.spelling import time_reader
 from trapnet.core.surveillance.spreadsheet import restored
-from trapnet.core.surveillance.table import MAX_TABLE_BYTES, Table, snake_case
+from trapnet.core.surveillance.table import ZIP_ERRORS, Table, open_zip, snake_case
 from trapnet.core.surveillance.taxa import MOSQUITO
 
 #: The terms that we read, as they come out of a header in one letter case, such as EVENTDATE.
@@ -34,7 +33,7 @@ _ANY = "{*}"
 def is_archive(data: bytes) -> bool:
     try:
         names = zipfile.ZipFile(io.BytesIO(data)).namelist() if data.startswith(b"PK") else []
-    except zipfile.BadZipFile:
+    except ZIP_ERRORS:
         return False
     return any(name.rpartition("/")[2] == "meta.xml" for name in names)
 
@@ -42,27 +41,16 @@ def is_archive(data: bytes) -> bool:
 def read_archive(data: bytes, name: str) -> Table:
     """Each occurrence with its event's terms, and one row for each event that has no occurrence."""
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if sum(part.file_size for part in archive.infolist()) > MAX_TABLE_BYTES:
-                raise BadInput(f"{name} is over {MAX_TABLE_BYTES >> 20} MB once unpacked; split it")
+        with open_zip(data, name) as archive:
             meta = next(each for each in archive.namelist() if each.rpartition("/")[2] == "meta.xml")
             parts = {
                 part.get("rowType", "").rpartition("/")[2]: _part(archive, dirname(meta), part)
                 for part in ElementTree.fromstring(archive.read(meta))
                 if part.get("rowType", "").endswith(("/Event", "/Occurrence"))
             }
-    except (
-        KeyError,
-        ValueError,
-        LookupError,
-        TypeError,
-        csv.Error,
-        zlib.error,
-        zipfile.BadZipFile,
-        ElementTree.ParseError,
-    ) as error:
-        if isinstance(error, BadInput):
-            raise
+    except BadInput:
+        raise
+    except (LookupError, TypeError, csv.Error, ElementTree.ParseError, *ZIP_ERRORS) as error:
         raise BadInput(f"{name} is not a Darwin Core archive that can be read: {error}") from None
     if "Occurrence" not in parts:
         raise BadInput(f"{name} holds no occurrences")

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,11 +22,16 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx")
 #: Bytes once unpacked.
 MAX_TABLE_BYTES = 256 * 2**20
 MAX_COLUMNS = 1_000
+#: In the rectangle from a sheet's first cell to its last, all of which the reader holds in memory.
+MAX_SHEET_CELLS = 16_000_000
+#: What reading a damaged, encrypted or outlandish ZIP file raises.
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError)
 
 _HEADER_WITHIN_ROWS = 50
 _MISSING = frozenset(["", "-", "–", "na", "n/a", "#n/a", "nan", "null", "none"])
 _TOTAL = re.compile(r"((grand|sub)\s?)?(totals?|sum):?", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[].*[)\]]|[-–#%n]|°\w?|deg\w*( ?c)?|c|hz|s|h|m|days|nights|count", re.IGNORECASE)
+_FILLED_CELL = re.compile(rb"""\sr=["']([A-Za-z]{0,9})(\d{1,12})["'][^<>]{0,200}(?<!/)>""")
 
 T = TypeVar("T")
 _Rows = Iterator[tuple[int, list[str]]]
@@ -123,7 +129,7 @@ def read_table(
                     return _body(name, header, rows)
     except UnicodeDecodeError as error:
         raise BadInput(f"{name} is not UTF-8 text (byte {error.start}); save it as CSV UTF-8") from None
-    except (csv.Error, EOFError, gzip.BadGzipFile, zlib.error, zipfile.BadZipFile) as error:
+    except (csv.Error, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise BadInput(f"{name} is damaged: {error}") from None
     raise BadInput(f"{name} has no header row with the column {' and '.join(sorted(lacking))}")
 
@@ -137,12 +143,35 @@ def _unpacked(source: Path | bytes, name: str) -> bytes:
         data = file.read(MAX_TABLE_BYTES + 1)
     if data.startswith(b"\x1f\x8b"):
         data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_TABLE_BYTES + 1)
-    parts = zipfile.ZipFile(io.BytesIO(data)).infolist() if data.startswith(b"PK\x03\x04") else []
-    if max(len(data), sum(part.file_size for part in parts)) > MAX_TABLE_BYTES:
-        raise BadInput(f"{name} is over {MAX_TABLE_BYTES >> 20} MB once unpacked; split it")
+    _require_small(len(data), name)
     if not data.strip():
         raise BadInput(f"{name} is empty")
     return data
+
+
+def open_zip(data: bytes, name: str) -> zipfile.ZipFile:
+    """A ZIP file that is within the limit once unpacked. It may raise any of ZIP_ERRORS."""
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    _require_small(sum(part.file_size for part in archive.infolist()), name)
+    return archive
+
+
+def _require_small(size: int, name: str) -> None:
+    if size > MAX_TABLE_BYTES:
+        raise BadInput(f"{name} is over {MAX_TABLE_BYTES >> 20} MB once unpacked; split it")
+
+
+def _require_compact_sheets(archive: zipfile.ZipFile, name: str) -> None:
+    for part in archive.namelist():
+        rows = columns = 1
+        places = _FILLED_CELL.finditer(archive.read(part))
+        for letters, digits in (place.groups() for place in places):
+            rows = max(rows, int(digits))
+            columns = max(columns, reduce(lambda total, letter: total * 26 + letter % 32, letters, 0))
+        if rows * columns > MAX_SHEET_CELLS:
+            raise BadInput(
+                f"{name} has a sheet of over {MAX_SHEET_CELLS:,} cells; clear any stray cell far from the table"
+            )
 
 
 def _readings(data: bytes, name: str) -> Iterator[_Rows]:
@@ -151,11 +180,14 @@ def _readings(data: bytes, name: str) -> Iterator[_Rows]:
         from python_calamine import CalamineError, CalamineWorkbook
 
         try:
+            _require_compact_sheets(open_zip(data, name), name)
             book = CalamineWorkbook.from_filelike(io.BytesIO(data))
             for sheet in map(book.get_sheet_by_name, book.sheet_names):
                 rows = sheet.to_python(skip_empty_area=False)
                 yield enumerate(([_cell_text(cell) for cell in row] for row in rows), 1)
-        except CalamineError as error:
+        except BadInput:
+            raise
+        except (CalamineError, *ZIP_ERRORS) as error:
             raise BadInput(f"{name} is not a spreadsheet that can be read: {error}") from None
         return
     text = data.decode("utf-8-sig")
