@@ -136,6 +136,11 @@ def main(path: Path) -> None:
         query.settings |= {"TRAPNET_GRPC_PORT": "7410"}
         wing_image = stack.services["wing-image"]
         wing_image.settings |= {"TRAPNET_GRPC_PORT": "7420", "TRAPNET_HTTP_PORT": "7421"}
+        dashboard = stack.services["dashboard"]
+        dashboard.settings |= {
+            "TRAPNET_HTTP_PORT": "7402",
+            "TRAPNET_GATEWAY_URL": f"http://{gateway.address('http')}",
+        }
         stack.start()
         print(
             f"The stack is ready. Logs are in {path / 'logs'}. Ctrl-C stops it, and keeps its data.\n"
@@ -144,6 +149,7 @@ def main(path: Path) -> None:
             f"  Gateway   {gateway.address('grpc')} (gRPC), http://{gateway.address('http')}\n"
             f"  Query     {query.address('grpc')} (gRPC)\n"
             f"  Wings     {wing_image.address('grpc')} (gRPC), http://{wing_image.address('http')}\n"
+            f"  Dashboard http://{dashboard.address('http')} (sign in with the key in {folder.key_file})\n"
             f"export TRAPNET_KEY=$(cat {folder.key_file})",
             *(f"{name}={address}" for name, address in stack.addresses.items()),
             flush=True,

@@ -26,7 +26,9 @@ from trapnet.core.wingbeat.frame import RATE_HZ
 from trapnet.core.wingbeat.simulator import simulate_flights
 
 #: A few quickly, to show how it works, then slowly, so that they do not swamp the history.
-_FIRST_FLIGHTS, _FIRST_GAP_S, _LATER_GAP_S = 12, 0.3, 8
+_FIRST_FLIGHTS, _FIRST_GAP_S, _LATER_GAP_S = 8, 0.3, 15
+#: The link is said again before the table can push it off the screen.
+_LINK_EVERY = 16
 
 
 def run_demo(settings: Settings, seconds: float | None) -> None:
@@ -38,19 +40,22 @@ def run_demo(settings: Settings, seconds: float | None) -> None:
         city = City(rng, database.call(programme.today), traps=12, daily_flights=3)
         database.call(simulated.load, city, datetime.now(UTC))
         database.call(simulated.add_fieldwork, city)
-        live.extend(name for name, alive in zip(city.names, city.alive[-1], strict=True) if alive)
+        # A name for each flight of a day, so that live flights favour the traps that are busy.
+        live.extend(city.names[trap] for trap in city.flights(city.days - 1, city.days).trap)
 
-    async def run(process: Process) -> None:
+    async def run(process: Process, link: str) -> None:
         if seconds is not None:
             asyncio.get_running_loop().call_later(seconds, process.stopping.set)
-        await asyncio.to_thread(_simulate, folder, process, live, rng)
+        await asyncio.to_thread(_simulate, folder, process, link, live, rng)
 
     with tempfile.TemporaryDirectory(prefix="trapnet-demo-") as path:
         folder = DataFolder(Path(path))
         run_standalone(folder, settings, run, seed)
 
 
-def _simulate(folder: DataFolder, process: Process, traps: list[str], rng: np.random.Generator) -> None:
+def _simulate(
+    folder: DataFolder, process: Process, link: str, traps: list[str], rng: np.random.Generator
+) -> None:
     with Client.local(folder.path) as client:
         say(
             f"Every flight here is simulated. Elsewhere, try: trapnet abundance --per zone --data {folder.path}"
@@ -73,4 +78,6 @@ def _simulate(folder: DataFolder, process: Process, traps: list[str], rng: np.ra
             item = recording_item(samples, RATE_HZ, now, temperature_c=temperature_c)
             list(client.upload([item], trap=rng.choice(traps)))
             sent += 1
+            if sent % _LINK_EVERY == _FIRST_FLIGHTS + 1:
+                say(f"The dashboard: {link}")
             due = time.monotonic() + (_FIRST_GAP_S if sent < _FIRST_FLIGHTS else _LATER_GAP_S)

@@ -13,9 +13,9 @@ from trapnet.cli.output import say
 if TYPE_CHECKING:
     from trapnet.core.runtime.settings import Settings
 
-SERVICES = ("gateway", "features", "classifier", "writer", "query", "wing-image", "alerts")
+SERVICES = ("gateway", "features", "classifier", "writer", "query", "wing-image", "alerts", "dashboard")
 
-_PORT_HELP = "gRPC listens on N, HTTP on N+1, and metrics on N+9. 0 picks free ports."
+_PORT_HELP = "gRPC listens on N, HTTP on N+1, the dashboard on N+2, and metrics on N+9. 0 picks free ports."
 _PORTS = click.IntRange(0, 65_526)
 
 
@@ -77,7 +77,7 @@ def setup(wait: float) -> None:
 def serve(service: str) -> None:
     """Run one streaming service.
 
-    SERVICE is gateway, features, classifier, writer, query, wing-image or alerts.
+    SERVICE is gateway, features, classifier, writer, query, wing-image, alerts or dashboard.
     Settings are TRAPNET_* variables.
     """
     settings = _settings(None, None)

@@ -27,6 +27,9 @@ from trapnet.core.store.models import polled_lineup
 from trapnet.core.store.pipeline import Pipeline
 from trapnet.core.store.retention import keep_tidy
 from trapnet.core.store.schema import set_up
+from trapnet.dashboard.service import dashboard
+from trapnet.dashboard.sessions import Sessions
+from trapnet.dashboard.settings import read_dashboard_settings
 from trapnet.gateway.ingest import Ingest
 from trapnet.gateway.outbox import Outbox
 from trapnet.gateway.routes import routes
@@ -40,27 +43,38 @@ from trapnet.wing_image.service import WING_IMAGE_SERVICE
 def run_standalone(
     folder: DataFolder,
     settings: Settings,
-    then: Callable[[Process], Awaitable[None]] | None = None,
+    then: Callable[[Process, str], Awaitable[None]] | None = None,
     seed: Callable[[Database], None] | None = None,
 ) -> None:
-    """Run until a signal comes. `seed` fills the database before it serves; `then` is awaited once it does."""
+    """Run until a signal comes.
+
+    `seed` fills a throwaway database first. `then` is awaited once it serves, with a link that signs in.
+    """
+    sessions = Sessions(read_dashboard_settings())
 
     async def ready(process: Process) -> None:
-        at, scheme = process.addresses, "https" if settings.tls_cert_file else "http"
+        at = process.addresses
+        # Standard error often ends up in a log, so a link to real data works once, and not for long.
+        path = sessions.link(folder.admin_key(), once=not seed, lasts_s=86_400 if seed else 3_600)
+        link = _url(process, "dashboard").replace("//0.0.0.0:", "//127.0.0.1:") + path
+        click.echo(f"The data is in {folder.path}", err=True)
         click.echo(
-            f"trapnet is ready: grpc {at['grpc']}  http {scheme}://{at['http']}  metrics http://{at['ops']}/metrics"
+            f"Open the dashboard{' (this link works once, within an hour)' * (not seed)}: {link}", err=True
         )
-        click.echo(f"Its data is in {folder.path}", err=True)
+        click.echo(
+            f"trapnet is ready: grpc {at['grpc']}  http {_url(process, 'http')}"
+            f"  dashboard {_url(process, 'dashboard')}  metrics http://{at['ops']}/metrics"
+        )
         if then:
-            await then(process)
+            await then(process, link)
 
     with folder.owned():
-        run_service("standalone", partial(_service, folder, seed), settings, ready)
+        run_service("standalone", partial(_service, folder, seed, sessions), settings, ready)
 
 
 @asynccontextmanager
 async def _service(
-    folder: DataFolder, seed: Callable[[Database], None] | None, process: Process
+    folder: DataFolder, seed: Callable[[Database], None] | None, sessions: Sessions, process: Process
 ) -> AsyncIterator[None]:
     postgres = await asyncio.to_thread(embedded_postgres, folder.path)
     process.serves_locally = True
@@ -92,8 +106,18 @@ async def _service(
             http_server(process, new_application(routes(ingest), wing_routes(photos, keys))),
             grpc_server(process, keys, services),
         ):
-            with folder.announcing(process.addresses.get("local") or process.addresses["grpc"]):
-                yield
+            local = process.addresses.get("local") or process.addresses["grpc"]
+            own = read_dashboard_settings(
+                server=f"grpc://{local}", wing_image="", gateway_url=_url(process, "http")
+            )
+            port = process.settings.http_port
+            async with dashboard(process, own, sessions, port and port + 1):
+                with folder.announcing(local):
+                    yield
+
+
+def _url(process: Process, name: str) -> str:
+    return f"{'https' if process.settings.tls_cert_file else 'http'}://{process.addresses[name]}"
 
 
 class _Sink:
