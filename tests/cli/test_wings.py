@@ -96,7 +96,8 @@ def test_evaluate_a_model_with_a_umap(tmp_path, model):
     found = json.loads(subprocess.check_output([sys.executable, "-m", "trapnet", *command], env=environment))
     assert (found["count"], found["balanced_accuracy"]["value"]) == (8, 1)
     assert found["unfamiliar"] == {"count": 2, "unknown": 2, "share": 1}
-    assert "8 photos have the name and taxon of one that the model trained on" in found["warnings"][-1]
+    assert "8 photos have the name and taxon of one that the model trained on" in found["warnings"][-2]
+    assert "no class for Fictus apicalis." in found["warnings"][-1]
     page = (tmp_path / "r.html").read_text()
     assert all(f"UMAP of the network&#39;s features, by {what}" in page for what in ("taxon", "device"))
 

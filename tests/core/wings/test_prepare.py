@@ -141,3 +141,10 @@ def test_any_scribble_gives_a_wing_or_a_reason(height, width, strokes, seed):
         return
     assert prepared(wing).shape == (192, 384)
     assert np.isfinite(transmitted(wing)).all()
+
+
+def test_real_fruit_fly_wings_at_full_size(reference_data):
+    for path in (reference_data / "fruit-fly-wings/full-size").iterdir():
+        wing = cut_out(path.read_bytes())
+        assert wing.quality == "ok"
+        assert 0.4 < wing.mask.mean() < 0.8

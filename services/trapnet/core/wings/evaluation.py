@@ -113,6 +113,11 @@ def evaluate_model(
             f"{seen} photos have the name and taxon of one that the model trained on. If they are the same "
             "photos, these scores mean nothing; leave --model out to cross-validate."
         )
+    if strange := sorted(set(collection.taxa[~known].tolist())):
+        evaluation.warnings.append(
+            f"The model has no class for {', '.join(strange[:10])}{' and more' * (len(strange) > 10)}. "
+            "Their wings count only towards how often unfamiliar wings come back unknown."
+        )
     # A model with the class "other" is meant to decline rare taxa, and has learned some of them.
     strangers = ~known | (collection.taxa == OTHER)
     return replace(

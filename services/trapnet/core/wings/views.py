@@ -25,14 +25,16 @@ def aligned_views(picture: Picture, pose: Pose) -> Picture:
         warp(picture**gamma, pose @ _moved(shift_px=shift), background=1)
         for gamma, shift in ((1.15, (2, 2)), (1 / 1.15, (-2, -2)))
     ]
-    return np.asarray(np.clip(views, 0, 1))
+    pictures: Picture = np.clip(views, 0, 1)
+    return pictures
 
 
 def published_views(prepared: Pixels) -> Picture:
     """Four views of a prepared wing, within the flips, turns and zooms that the paper trains on."""
     picture = prepared / np.float32(255)
     moves = [_moved(degrees=2, zoom=0.95), _moved(degrees=-2, zoom=0.95, mirror=True)]
-    return np.clip([picture, picture[:, ::-1], *(warp(picture, move) for move in moves)], 0, 1)
+    pictures: Picture = np.clip([picture, picture[:, ::-1], *(warp(picture, move) for move in moves)], 0, 1)
+    return pictures
 
 
 def random_aligned_view(wing: Wing, pose: Pose, random: np.random.Generator) -> Picture:
