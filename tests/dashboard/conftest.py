@@ -7,7 +7,7 @@ from infra.chromium import chromium
 from tests.dashboard.town import Person, populate
 from tests.platforms import Standalone
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")

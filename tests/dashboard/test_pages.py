@@ -13,6 +13,7 @@ from tests.core.wings.simulated import model_file
 from tests.dashboard.town import LAST_WEEK, MARKUP, POSITIONS, TAXON, TRAP, ZONE, flight
 from tests.platforms import eventually, flight_items
 from trapnet.core.wings.simulator import TAXA, simulate_jpeg
+from trapnet.v1.collections_pb2 import CreateCollectionRequest
 from trapnet.v1.models_pb2 import ActivateModelRequest
 from trapnet.v1.registry_pb2 import RevokeKeyRequest
 
@@ -85,7 +86,7 @@ def test_the_overview_names_the_worst_zone_and_tells_silence_from_zero(town, arr
     person.press("Week before")
     expect(page).to_have_url(re.compile("week=2025-06-16"))
     expect(person.figure("Counted")).to_have_text("42")
-    page.get_by_role("slider").locator("[tabindex]").first.press("ArrowLeft")
+    page.get_by_role("slider").press("ArrowLeft")
     expect(page.locator(".week")).to_contain_text("ISO week 24, 2025")
     person.choose("Taxon", "Culex pipiens")
     expect(person.figure("Counted")).to_have_text("21")
@@ -171,7 +172,7 @@ def test_trends_download_what_they_show_with_gaps_as_gaps(town, arrive):
     expect(person.card("Abundance")).to_be_hidden()
 
 
-def test_a_bag_is_entered_and_its_alert_acknowledged(town, arrive):
+def test_a_bag_is_entered_beside_the_sensor(town, arrive):
     person = arrive(town, "entomologist")
     page = person.open("/trap", name="west")
     person.press("Enter a bag")
@@ -179,19 +180,30 @@ def test_a_bag_is_entered_and_its_alert_acknowledged(town, arrive):
     page.get_by_label("Count").fill("3")
     person.press("Save")
     expect(person.dialog).to_contain_text("The count of 3 has no taxon")
-    person.dialog.get_by_role("combobox", name="Taxon").fill("aegy")
-    page.get_by_role("option", name="Aedes aegypti").click()
+    person.dialog.get_by_role("combobox", name="Taxon").fill("pipi")
+    page.get_by_role("option", name="Culex pipiens", exact=True).click()
     page.get_by_label("Share identified").fill("50")
     person.press("Save")
-    expect(person.card("Bag against sensor")).to_contain_text("3 Aedes aegypti female (in 50% of the bag)")
+    expect(person.card("Bag against sensor")).to_contain_text("3 Culex pipiens female (in 50% of the bag)")
     (bag,) = town.query.bag_comparison("west").bags
     assert (bag.bag_count, bag.sensor_count) == (6, 2)
+
+
+def test_an_alert_is_acknowledged(town, arrive):
+    bag = {
+        "trap": TRAP,
+        "day": str(datetime.now(UTC).date()),
+        "catches": [{"taxon": "Aedes aegypti", "count": 1}],
+    }
+    town.query.collection_api.CreateCollection(CreateCollectionRequest(collection=bag))
+    person = arrive(town, "entomologist")
 
     def first_records():
         return [alert for alert in town.query.alerts() if alert.kind == "first_record"]
 
     eventually(first_records)
-    entry = person.open("/alerts").locator(".alert", has=page.locator("i", has_text="Aedes aegypti"))
+    entry = person.open("/alerts").locator(".alert", has=person.page.locator("i", has_text="Aedes aegypti"))
+    expect(entry).to_contain_text(ZONE)
     person.press("Acknowledge", entry)
     expect(entry).to_contain_text("Acknowledged by the entomologist")
     assert [alert.state for alert in first_records()] == ["acknowledged"]
@@ -206,7 +218,13 @@ def test_a_folder_of_wings_is_identified_and_confirmed(town, arrive, tmp_path):
     (tmp_path / "notes.txt").write_text("passed over")
     person = arrive(town, "entomologist")
     page = person.open("/wings", trap="west")
-    page.locator("input[webkitdirectory]").set_input_files(tmp_path)
+    area, devtools = page.locator(".drop").bounding_box(), person.context.new_cdp_session(page)
+    dragged = {"items": [], "files": [str(tmp_path)], "dragOperationsMask": 1}
+    for step in ("dragEnter", "dragOver", "drop"):
+        devtools.send(
+            "Input.dispatchDragEvent",
+            {"type": step, "x": area["x"] + 20, "y": area["y"] + 20, "data": dragged},
+        )
     expect(page.locator(".drop")).to_contain_text("1 of 2 stored; 1 passed over")
     expect(page.locator(".drop .notice")).to_contain_text("broken.jpg")
     expect(person.card("Wing").get_by_role("heading")).to_have_text(TAXA[1])
@@ -275,7 +293,7 @@ def test_a_viewer_on_a_phone_can_change_nothing_and_gets_no_exact_position(town,
         ("/review", {"show": "all", "trap": TRAP}, TAXON),
     ]:
         page = viewer.open(path, **query)
-        expect(page.locator("main")).to_contain_text(words)
+        expect(page.locator(".page")).to_contain_text(words)
         assert not page.get_by_role("button", name=CHANGES).count(), path
         assert not page.locator("#injected").count(), path
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path

@@ -216,10 +216,7 @@ class Desk(ABC):
 
     async def _pressed(self, event: KeyEventArguments) -> None:
         held, key = event.modifiers, event.key.name.lower()
-        in_dialog = any(
-            isinstance(each, ui.dialog) and each.value for each in self.visit.client.elements.values()
-        )
-        if not event.action.keydown or held.ctrl or held.meta or held.alt or in_dialog:
+        if not event.action.keydown or held.ctrl or held.meta or held.alt or self.visit.in_dialog:
             return
         order, current = list(self._rows), self.visit.get("id") or self._in_hand
         if key in _STEP_KEYS and order:

@@ -74,6 +74,10 @@ class Visit:
         return self.role in ADMINS
 
     @property
+    def in_dialog(self) -> bool:
+        return any(isinstance(each, ui.dialog) and each.value for each in self.client.elements.values())
+
+    @property
     def address(self) -> str:
         return self.carried_to(self.path, *self._query)
 
@@ -176,7 +180,7 @@ def page(path: str, title: str) -> Callable[[Callable[[Visit], Awaitable[None]]]
         async def framed(request: Request) -> Response | None:
             visit = Visit(request)
             ui.add_head_html(f'<link rel="stylesheet" href="{door.STYLE}">')
-            menu, main = box("menu", "nav"), box("page stack", "main")
+            menu, main = box("menu", "nav"), box("page stack")
             try:
                 await visit.identify()
                 if title == "Admin" and not visit.administers:

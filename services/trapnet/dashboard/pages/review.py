@@ -72,6 +72,9 @@ class _Flights(Desk):
     async def fetch(self, rows: int) -> Sequence[Detection]:
         api, show = self.visit.api, self.visit.get("show")
         wanted: dict[str, Any] = {"traps": self.visit.get_all("trap"), "taxa": self.visit.get_all("taxon")}
+        if show == "all" and wanted["taxa"]:
+            self._reasons = {}
+            return await self._day_by_day(wanted, rows)
         if show in ("all", "reviewed"):
             wanted["reviewed"], self._reasons = show == "reviewed" or None, {}
             return list(
@@ -80,6 +83,19 @@ class _Flights(Desk):
         queue = (await api.ListReviewQueue(reason=show, filter=wanted, size=rows)).flights
         self._reasons = {each.detection.id: each.reason for each in queue}
         return [each.detection for each in queue]
+
+    async def _day_by_day(self, wanted: dict[str, Any], rows: int) -> list[Detection]:
+        """Only days that have the taxon are read, since looking for a rare one would read the whole history."""
+        api, found = self.visit.api, list[Detection]()
+        counts = (await api.CountDetections(filter=wanted, by="day")).counts
+        for day in sorted(
+            {str(each.start.ToDatetime(self.visit.zone).date()) for each in counts}, reverse=True
+        ):
+            within = wanted | {"since": day, "until": day}
+            found += (await api.ListDetections(filter=within, newest_first=True, page_size=rows)).detections
+            if len(found) >= rows:
+                break
+        return found
 
     async def record(self, ids: Sequence[str], **review: str) -> None:
         sampled = all(self._reasons.get(each) == "sample" for each in ids)

@@ -18,7 +18,7 @@ async def welcome(visit: Visit, *, has_zones: bool) -> None:
 
     async def watch() -> None:
         with visit.acting(), suppress(Unavailable):
-            if (await visit.api.ListMethods()).methods:
+            if (await visit.api.ListMethods()).methods and not visit.in_dialog:
                 ui.navigate.reload()
 
     heading(

@@ -79,7 +79,7 @@ export default {
       this.labels = [];
       zones.forEach((zone, index) => {
         const style = zone.colour
-          ? { color: "#fff", weight: 2, fillColor: zone.colour, fillOpacity: this.tiles ? 0.45 : 0.78 }
+          ? { color: "#fff", weight: 2, fillColor: zone.colour, fillOpacity: this.tiles ? 0.45 : 0.6 }
           : { color: "#7b8a8c", weight: 1, dashArray: "4 4", fillOpacity: 0 };
         const [shape] = add(L.geoJSON(shapes[index], { style }), zone).getLayers();
         const html = element("div", zone.name);
@@ -91,8 +91,8 @@ export default {
       sites.forEach((site, index) => {
         const html = element("span", "", { className: `swatch ${site.colour ? "dot" : "cross"}` });
         html.style.setProperty("--colour", site.colour);
-        const icon = L.divIcon({ html, className: "site", iconSize: [size, size] });
-        add(L.marker(site.at, { icon, title: site.name, keyboard: size > 9, zIndexOffset: site.colour ? index : 1e4 }), site);
+        const icon = L.divIcon({ html, className: "site", iconSize: site.colour ? [size, size] : [16, 16] });
+        add(L.marker(site.at, { icon, title: site.name, keyboard: size > 9, zIndexOffset: site.colour ? index : 1e6 }), site);
       });
       this.fitted ? this.placeLabels() : this.fit();
     },
