@@ -23,6 +23,8 @@ _TIP = """points => {
   const fields = {className: 'tip', textContent: tips.join('\\n')};
   return tips.length ? Object.assign(document.createElement('div'), fields) : '';
 }"""
+#: ECharts picks how many labels to show by their width, and would leave no room between them.
+_SPACED = "\N{EN SPACE}{value}\N{EN SPACE}"
 _QUIET = {"color": "#5b6b6d", "fontSize": 12}
 
 
@@ -130,7 +132,7 @@ def chart(
                 "nameLocation": "middle",
                 "nameGap": 30,
                 "nameTextStyle": _QUIET,
-                "axisLabel": _QUIET | {"hideOverlap": True, "textMargin": [0, 10]},
+                "axisLabel": _QUIET | {"hideOverlap": True, "formatter": "{value}" if labels is None else _SPACED},
                 "axisLine": {"lineStyle": {"color": "#c5cfcf"}, "onZero": False},
                 "axisTick": {"show": False},
             }

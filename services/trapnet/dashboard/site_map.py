@@ -84,12 +84,12 @@ class SiteMap(ui.element, component="static/site_map.js"):
                 )
         self._mark(zones, sorted(points, key=lambda point: point["value"]))
         spans = [
-            f"under {edges[0]:g}",
+            f"< {edges[0]:g}",
             *(f"{low:g}–{edges[at + 1]:g}" for at, low in enumerate(edges[:-1])),
-            f"{edges[-1]:g} or more",
+            f"{edges[-1]:g}+",
         ]
         return [
-            ("Silent, or no value", "cross", ""),
+            ("Silent or no value", "cross", ""),
             ("Zero", "dot", "#ffffff"),
             *((span, "dot", shade) for span, shade in zip(spans, _RAMP, strict=True)),
         ]

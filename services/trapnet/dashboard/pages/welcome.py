@@ -9,8 +9,9 @@ from trapnet.dashboard.pages.registry import add_trap
 from trapnet.dashboard.visit import Visit
 from trapnet.dashboard.widgets import box, button, card, heading, link, pill, text
 
-_HEARTBEAT = """curl -H "Authorization: Bearer $KEY" GATEWAY/v1/upload \\
-  -d '{"items": [{"time": "'$(date +%s)'", "heartbeat": {}}]}'"""
+_HEARTBEAT = """curl -H "Authorization: Bearer $KEY" \\
+  GATEWAY/v1/upload -d '{"items": [
+  {"time": "'$(date +%s)'", "heartbeat": {}}]}'"""
 
 
 async def welcome(visit: Visit, *, has_zones: bool) -> None:
