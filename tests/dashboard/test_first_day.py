@@ -3,10 +3,14 @@
 import json
 import re
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from itertools import count
 
+import numpy as np
 from playwright.sync_api import expect
 
+from tests.benchmarks import paper_model
+from tests.platforms import eventually, flight_items
 from trapnet.client import Client
 from trapnet.v1.ingest_pb2 import Item
 
@@ -74,3 +78,22 @@ def test_an_empty_installation_leads_to_its_first_trap_and_figures(empty, arrive
     admin.open("/", method=empty.query.methods().methods[-1].name)
     expect(page.locator(".verdict")).to_contain_text("Port is the highest zone")
     expect(admin.figure("Counted")).to_have_text("14")
+
+    # A lone value between gaps has no line to show it.
+    admin.open("/trends", method=empty.query.methods().methods[-1].name, since=str(today - timedelta(30)))
+    expect(admin.card("Abundance").locator("svg path[fill='#0072b2'][transform]")).to_have_count(1)
+
+    model = paper_model.train(np.random.default_rng(0), 300).onnx
+    admin.open("/models").locator("input[type=file]").set_input_files(
+        {"name": "new.onnx", "mimeType": "text/plain", "buffer": model}
+    )
+    admin.press("Start a trial")
+    admin.press("Start a trial", admin.dialog)
+    expect(page.get_by_text("On trial")).to_be_visible()
+    seeds = count()
+
+    def agreement_is_shown():
+        empty.send("harbour", flight_items(1, seed=next(seeds), start=datetime.now(UTC)))
+        return re.search(r"% of \d+ flights", admin.context.request.get("/models").text())
+
+    eventually(agreement_is_shown)

@@ -134,7 +134,7 @@ def test_reviewing_by_keyboard_and_in_bulk(town, arrive):
     expect(person.card("Flight")).to_contain_text("02:01")
     for row in (2, 3):
         rows.nth(row).get_by_role("checkbox").click()
-    person.press("Correct all")
+    person.press("Correct these")
     person.dialog.get_by_role("combobox", name="Taxon").fill("Culex pip")
     page.get_by_role("option", name="Culex pipiens", exact=True).click()
     person.press("Correct", person.dialog)

@@ -40,14 +40,13 @@ def line(
         if hollow and hollow[at]:
             point |= {"symbol": "emptyCircle", "symbolSize": 8}
         elif padded[at] is None and padded[at + 2] is None:
-            point["symbolSize"] = 6
+            point |= {"symbol": "circle", "symbolSize": 6}
         points.append(point)
     return {
         "type": "line",
         "data": points,
         "color": colour,
-        "symbol": "circle",
-        "symbolSize": 0,
+        "symbol": "none",
         "showAllSymbol": True,
         "lineStyle": {"width": 2.2 if dash == "solid" else 1.6, "type": dash},
         "emphasis": {"disabled": True},
@@ -132,7 +131,8 @@ def chart(
                 "nameLocation": "middle",
                 "nameGap": 30,
                 "nameTextStyle": _QUIET,
-                "axisLabel": _QUIET | {"hideOverlap": True, "formatter": "{value}" if labels is None else _SPACED},
+                "axisLabel": _QUIET
+                | {"hideOverlap": True, "formatter": "{value}" if labels is None else _SPACED},
                 "axisLine": {"lineStyle": {"color": "#c5cfcf"}, "onZero": False},
                 "axisTick": {"show": False},
             }

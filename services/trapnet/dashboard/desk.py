@@ -153,7 +153,7 @@ class Desk(ABC):
                 ):
                     if self.visit.edits:
                         button(
-                            f"{verb} all",
+                            f"{verb} these",
                             lambda verdict=verdict: self.decide(verdict, sorted(self._ticked) or [""]),
                         )
         with box("queue-rows"):

@@ -138,7 +138,7 @@ def change(rows: Sequence[Abundance | None]) -> tuple[str, str]:
         return "", ""
     base = (sum(count for count, _ in recent), sum(nights for _, nights in recent))
     new, old = now[0] / now[1], base[0] / base[1]
-    size = f"{round(new / old - 1, 2) or 0:+,.0%}".replace("-", "−") if old else "from zero" if new else "+0%"
+    size = f"{round(new / old - 1, 2) or 0:+,.0%}".replace("-", "−") if old else "from zero" if new else "0%"
     steps = [_deviation(*pair) for pair in pairwise(week for week in earlier[-7:] if week)]
     if not steps:
         return "too early to tell", size

@@ -123,6 +123,7 @@ def signal_cards(views: Views, f0_hz: float | None) -> None:
             y_unit="Amplitude (of full scale)",
             height_px=190,
             x_axis={"max": round(end_ms)},
+            y_axis={"splitNumber": 2},
         )
 
 

@@ -185,7 +185,9 @@ def headline_figures(week: Week, traps: Sequence[Trap]) -> None:
         figure(
             "Against earlier years",
             f"{past.percent:,.0f}%" if past.HasField("percent") else NO_VALUE,
-            f"of the {len(past.years)}-year mean, {number(past.mean)}",
+            f"of the {len(past.years)}-year mean, {number(past.mean)}"
+            if past.mean
+            else "None were counted then",
             f"Anomaly score {past.score} of 5",
         )
     else:

@@ -161,8 +161,13 @@ def _agreement(pairs: Sequence[AnswerPair]) -> None:
         )
         rows = [
             [
-                Cell(lines=[("", taxon_name(pair.taxon), f" {pair.sex}")], below="by review" * pair.reviewed),
-                Cell(lines=[("", taxon_name(pair.model_taxon), f" {pair.model_sex}")]),
+                Cell(
+                    lines=[("", taxon_name(pair.taxon), f", {pair.sex}" * bool(pair.sex))],
+                    below="by review" * pair.reviewed,
+                ),
+                Cell(
+                    lines=[("", taxon_name(pair.model_taxon), f", {pair.model_sex}" * bool(pair.model_sex))]
+                ),
                 figure_cell(pair.count, amount),
             ]
             for pair in pairs

@@ -104,7 +104,7 @@ class _Wings(Desk):
             pill(item.review.verdict.capitalize(), "good" * (item.review.verdict != "rejected"))
         elif item.quality != "ok":
             pill("Check photo", "warn")
-        elif item.HasField("answer"):
+        elif item.HasField("answer") and item.taxon != "unknown":
             text(f"{item.answer.confidence:.0%}", "quiet numeric")
 
     def draw_nothing(self) -> None:
@@ -162,7 +162,7 @@ class _Wings(Desk):
                     picture(
                         each.thumbnail_png,
                         "image/png",
-                        f"{each.taxon}\n{each.name} · similarity {each.similarity:.2f}",
+                        f"{each.taxon}\n{each.name}\nSimilarity {each.similarity:.2f}",
                         each.taxon,
                     )
 

@@ -27,12 +27,12 @@ export default {
     if (!this.$refs.canvas) return;
     const options = { attributionControl: false, zoomSnap: 0, scrollWheelZoom: false, dragging: !L.Browser.mobile };
     this.map = L.map(this.$refs.canvas, { ...options, zoomControl: false, maxZoom: 18 }).setView([0, 0], 1);
-    L.control.zoom({ position: "bottomright" }).addTo(this.map);
     L.control.scale({ imperial: false }).addTo(this.map);
     if (this.tiles) {
       L.tileLayer(this.tiles, { referrerPolicy: "origin" }).addTo(this.map);
       L.control.attribution({ prefix: false }).addAttribution(element("span", this.attribution).innerHTML).addTo(this.map);
     }
+    L.control.zoom({ position: "bottomright" }).addTo(this.map);
     this.drawn = L.featureGroup().addTo(this.map);
     this.map.on("zoomend", () => this.placeLabels());
     this.observer = new ResizeObserver(() => this.fit());
