@@ -150,7 +150,12 @@ def test_reviewing_by_keyboard_and_in_bulk(town, arrive):
 
 def test_trends_download_what_they_show_with_gaps_as_gaps(town, arrive):
     person = arrive(town, "entomologist")
-    page = person.open("/trends", zone=ZONE, method="sensor", until="2025-06-29")
+    page = person.open("/trends", method="sensor", until="2025-06-29")
+    page.get_by_text("All zones").click()
+    page.get_by_role("option", name=ZONE).click()
+    page.keyboard.press("Escape")
+    expect(page).to_have_url(re.compile("zone=East"))
+    expect(page.locator(".panel[aria-busy]")).to_have_count(0)
     rows = list(csv.DictReader(io.StringIO(person.download(page.get_by_role("button", name="Download CSV")))))
     assert [row["count"] for row in rows] == ["21", "21", "21", "", "21", "21", "21", "84"]
     drawn = page.evaluate(
@@ -258,6 +263,41 @@ def test_an_admin_manages_people_and_rules(town, arrive):
     page.get_by_label("Insects per trap-night").fill("40")
     admin.press("Save")
     expect(page.get_by_role("row", name="Too many")).to_contain_text("over 40 per trap-night")
+
+
+def test_an_admin_moves_a_trap_and_changes_the_programme(town, arrive):
+    admin, trap = arrive(town), town.new_trap()
+    page = admin.open("/trap", name=trap)
+
+    def save(opener, verb, **fields):
+        admin.press(opener)
+        for label, value in fields.items():
+            admin.dialog.get_by_label(label.replace("_", " ")).first.fill(value)
+        admin.press(verb, admin.dialog)
+        expect(page.locator(".dialog")).to_have_count(0)
+
+    save("Settings", "Save", Minutes="15")
+    expect(page.get_by_text("every 15 min")).to_be_visible()
+    save("Move the trap", "Move", Site="quay", First_day="2025-03-01", Latitude="43.6", Longitude="3.81")
+    expect(admin.card("Deployments")).to_contain_text("28 Feb 2025")
+    admin.press("Edit", page.get_by_role("row", name="quay"))
+    admin.dialog.get_by_label("First day").fill("2025-04-01")
+    admin.press("Save")
+    expect(admin.card("Deployments")).to_contain_text("31 Mar 2025")
+    assert {(each.first_day, each.zone) for each in town.query.deployments(trap)} == {
+        ("", ZONE),
+        ("2025-04-01", "West"),
+    }
+
+    admin.open("/admin", show="programme")
+    save("Edit", "Save", Coverage="60")
+    expect(admin.card("Programme")).to_contain_text("60%")
+    admin.press("Watch a taxon")
+    admin.choose("Taxon", "Aedes vexans", admin.dialog)
+    admin.press("Watch")
+    admin.press("Stop watching", page.get_by_role("row", name="Aedes vexans"))
+    admin.press("Stop watching", admin.dialog)
+    eventually(lambda: not any(taxon.watched for taxon in town.query.taxa() if taxon.name == "Aedes vexans"))
 
 
 def test_markup_stays_text_in_pop_ups_and_tooltips(town, arrive):

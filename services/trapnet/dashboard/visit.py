@@ -141,20 +141,18 @@ class Panel(ui.element):
     def __init__(self, visit: Visit, show: Callable[[], Awaitable[None]], classes: str = "stack") -> None:
         super().__init__()
         self._visit, self._show = visit, show
-        self._lock, self._waiting = asyncio.Lock(), False
+        self._lock, self._stale = asyncio.Lock(), False
         with self.classes("panel"):
             self._problem = notice("", "bad")
             self.body = box(classes)
         self._problem.visible = False
 
     async def refresh(self) -> None:
-        if self._waiting:
-            return
-        self._waiting = True
+        self._stale = True
         async with self._lock:
-            self._waiting, problem = False, ""
-            if self.is_deleted:
+            if self.is_deleted or not self._stale:
                 return
+            self._stale, problem = False, ""
             self.props["aria-busy"] = "true"
             try:
                 with self.body:

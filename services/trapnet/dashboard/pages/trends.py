@@ -138,7 +138,9 @@ async def trends(visit: Visit) -> None:
                 _activity(visit, activity[0].hours if activity else [])
         treatments_card(visit, within, [zone.name for zone in zones.zones], scope, subject, panel.refresh)
 
-    def download() -> None:
+    async def download() -> None:
+        if not shown:  # The filters have just changed.
+            await panel.refresh()
         if shown:
             download_csv("trapnet-trends.csv", _COLUMNS, _rows(shown[0]))
 
