@@ -66,6 +66,8 @@ class _Consumer:
                 session_timeout_ms=int(settings.kafka_session_timeout_s * 1_000),
                 heartbeat_interval_ms=min(1_000, int(settings.kafka_session_timeout_s * 250)),
                 request_timeout_ms=40_000,
+                # This is also how long a stuck rebalance is waited for.
+                max_poll_interval_ms=45_000,
                 fetch_max_bytes=8 * 2**20,
                 max_poll_records=2_000,
                 metrics_enabled=False,

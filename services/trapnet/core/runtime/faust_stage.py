@@ -18,7 +18,13 @@ from trapnet.core.errors import TrapnetError, Unavailable
 from trapnet.core.runtime import metrics
 from trapnet.core.runtime.batches import B, Batch, joined, split
 from trapnet.core.runtime.dead_letters import Flood, FloodGuard, Sieve
-from trapnet.core.runtime.kafka import BATCH_BYTES, DEAD_LETTER_BYTES, require_topics, topic_name
+from trapnet.core.runtime.kafka import (
+    BATCH_BYTES,
+    DEAD_LETTER_BYTES,
+    METADATA_AGE_MS,
+    require_topics,
+    topic_name,
+)
 from trapnet.core.runtime.logs import log
 from trapnet.core.runtime.process import Process
 from trapnet.core.runtime.retry import blocking_through_outages, through_outages
@@ -169,6 +175,8 @@ def _new_app(process: Process, name: str) -> faust.App:
         topic_disable_leader=True,
         table_standby_replicas=0,
         consumer_auto_offset_reset="earliest",
+        consumer_metadata_max_age_ms=METADATA_AGE_MS,
+        producer_metadata_max_age_ms=METADATA_AGE_MS,
         broker_commit_interval=0.5,
         broker_session_timeout=settings.kafka_session_timeout_s,
         broker_heartbeat_interval=min(1, settings.kafka_session_timeout_s / 4),

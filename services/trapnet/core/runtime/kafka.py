@@ -22,6 +22,8 @@ MESSAGE_BYTES = 6 * 2**20
 #: A dead letter wraps a whole message, and its batch may be nearly full already.
 DEAD_LETTER_BYTES = 8 * 2**20
 DELIVERY_TIMEOUT_S = 5
+#: A client that asked while the brokers were coming back knows only some of them until it asks again.
+METADATA_AGE_MS = 10_000
 
 _SAFE_CONFIGS = {
     "unclean.leader.election.enable": "false",
@@ -47,6 +49,7 @@ def client_options(settings: Settings) -> dict[str, Any]:
     return options | {
         "bootstrap_servers": settings.kafka_servers.split(","),
         "client_id": "trapnet",
+        "metadata_max_age_ms": METADATA_AGE_MS,
         "bootstrap_timeout_ms": 3_000,
         "reconnect_backoff_max_ms": 1_000,
     }

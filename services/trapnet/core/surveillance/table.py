@@ -182,7 +182,8 @@ def _readings(data: bytes, name: str) -> Iterator[_Rows]:
         try:
             _require_compact_sheets(open_zip(data, name), name)
             book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-            for sheet in map(book.get_sheet_by_name, book.sheet_names):
+            for title in book.sheet_names:
+                sheet = book.get_sheet_by_name(title, load_merged_cells=False)
                 rows = sheet.to_python(skip_empty_area=False)
                 yield enumerate(([_cell_text(cell) for cell in row] for row in rows), 1)
         except BadInput:
