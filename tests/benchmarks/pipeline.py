@@ -1,15 +1,13 @@
 """Frames from the gateway to committed rows, in both ways to run, and reclassifying them."""
 
-import sys
 import time
-from collections import Counter
 from contextlib import closing
 from datetime import timedelta
 
-import psutil
 import psycopg
 
-from tests.benchmarks import baseline, paper_model
+from tests.benchmarks import baseline, live, paper_model
+from tests.benchmarks.usage import cost_per_frame
 from tests.platforms import JUNE, Standalone, Streaming, scratch_database
 from trapnet.client.recordings import recording_item
 from trapnet.core.wingbeat.frame import RATE_HZ
@@ -22,10 +20,10 @@ TRAPS = 500
 FRAMES_PER_REQUEST = 100
 
 
-def run(rng, servers, *, frames=200_000, ways=("streaming", "standalone")):
+def run(rng, servers, *, frames=150_000, ways=("streaming", "standalone")):
     model = paper_model.train(rng)
     with scratch_database(servers.database_url) as url:
-        plain = baseline.frames_per_second(model, simulate_flights(frames // 20, rng).samples, url)
+        plain = baseline.frames_per_second(model, simulate_flights(frames // 25, rng).samples, url)
     for way in ways:
         with scratch_database(servers.database_url) as url:
             folder = servers.folder / f"pipeline-{way}"
@@ -71,14 +69,16 @@ def _measure(platform, model, rng, frames):
     warm_up = frames // 10
     _drain(platform, list(backlog(rng, traps, warm_up, JUNE - timedelta(days=1))), warm_up)
     requests = list(backlog(rng, traps, frames, JUNE))
-    with _Cost("pipeline", frames):
+    with cost_per_frame("pipeline", frames):
         yield "pipeline", frames / _drain(platform, requests, warm_up + frames)
-    activate(platform, paper_model.train(rng).onnx, "another")
-    with _Cost("reclassify", warm_up + frames):
+    activate(platform, paper_model.train(rng, 1_000).onnx, "another")
+    with cost_per_frame("reclassify", warm_up + frames):
         began = time.perf_counter()
         *_, last = platform.query.model_api.Reclassify(ReclassifyRequest())
         assert last.done == warm_up + frames
         yield "reclassify", last.done / (time.perf_counter() - began)
+    live.latency(platform, traps, rng)
+    yield from live.call_rates(platform, traps, rng)
 
 
 def _drain(platform, requests, total):
@@ -94,42 +94,3 @@ def _drain(platform, requests, total):
                 assert time.perf_counter() - began < 900
                 time.sleep(0.2)
     return time.perf_counter() - began
-
-
-class _Cost:
-    """Prints the CPU time that each child process spent per frame, and its peak memory."""
-
-    def __init__(self, name, frames):
-        self.name, self.frames = name, frames
-
-    def __enter__(self):
-        self.before = self._usage()[0]
-
-    def __exit__(self, *_error):
-        seconds, peaks = self._usage()
-        costs = {name: (spent - self.before[name]) * 1e6 / self.frames for name, spent in seconds.items()}
-        each = ", ".join(
-            f"{name} {cost:.1f} µs ({peaks[name]:.0f} MB)" for name, cost in costs.items() if cost > 0.2
-        )
-        print(f"{self.name}: {sum(costs.values()):.0f} µs of CPU a frame: {each}", file=sys.stderr)
-
-    @staticmethod
-    def _usage():
-        seconds, peaks = Counter(), Counter()
-        me = psutil.Process()
-        for process in [me, *me.children(recursive=True)]:
-            try:
-                words = " ".join(process.cmdline())
-                name = next((n for n in ("postgres", "kafka.Kafka", " up ") if n in words), words.split()[-1])
-                name = (
-                    "sender"
-                    if process == me
-                    else {"kafka.Kafka": "kafka", " up ": "standalone"}.get(name, name)
-                )
-                seconds[name] += sum(process.cpu_times()[: 2 if process == me else 4])
-                with open(f"/proc/{process.pid}/status") as status:  # noqa: PTH123
-                    peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-                peaks[name] = max(peaks[name], peak / 1_024)
-            except (psutil.Error, OSError, IndexError, StopIteration):
-                continue
-        return seconds, peaks
