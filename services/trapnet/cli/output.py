@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 import click
@@ -25,6 +26,13 @@ format_option = click.option(
     show_default=True,
     help="How to print rows.",
 )
+
+
+def in_a_folder(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
+    """A callback for an output file's option, which refuses before the work is done, not after."""
+    if path and not path.parent.is_dir():
+        raise click.BadParameter(f"the folder {path.parent} does not exist")
+    return path
 
 
 def say(message: str) -> None:

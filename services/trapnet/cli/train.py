@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from trapnet.cli.classify import load_model
-from trapnet.cli.output import format_option, print_rows, progress, say
+from trapnet.cli.output import format_option, in_a_folder, print_rows, progress, say
 
 if TYPE_CHECKING:
     from trapnet.core.learning.scores import Scores
@@ -20,16 +20,9 @@ if TYPE_CHECKING:
 _MAX_LISTED_FAULTS = 20
 
 
-def _in_a_folder(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
-    """Refuse before the work is done, not after."""
-    if path and not path.parent.is_dir():
-        raise click.BadParameter(f"the folder {path.parent} does not exist")
-    return path
-
-
 _output: dict[str, Any] = {
     "type": click.Path(dir_okay=False, writable=True, path_type=Path),
-    "callback": _in_a_folder,
+    "callback": in_a_folder,
 }
 _manifest_argument = click.argument("manifest", type=click.Path(exists=True, path_type=Path))
 _recipe_option = click.option(

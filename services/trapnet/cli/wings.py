@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from trapnet.cli.output import format_option, print_rows, progress, say
+from trapnet.cli.output import format_option, in_a_folder, print_rows, progress, say
 from trapnet.core.errors import BadInput
 
 if TYPE_CHECKING:
@@ -23,12 +23,6 @@ _ANSWER_COLUMNS = ("taxon", "confidence", "best_taxon", "runner_up", "runner_up_
 _MAX_LISTED_SKIPS = 20
 
 
-def _in_a_folder(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
-    if path and not path.parent.is_dir():
-        raise click.BadParameter(f"the folder {path.parent} does not exist")
-    return path
-
-
 _existing = click.Path(exists=True, path_type=Path)
 _existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
 _new_file = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -36,7 +30,7 @@ _folder = click.Path(file_okay=False, path_type=Path)
 _paths = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=_existing)
 _manifest = click.argument("manifest", type=_existing)
 _out = click.option(
-    "--out", required=True, type=_new_file, callback=_in_a_folder, help="The model file to write."
+    "--out", required=True, type=_new_file, callback=in_a_folder, help="The model file to write."
 )
 _name = click.option("--name", help="The model's name.  [default: the name of --out]")
 _seed = click.option(
@@ -197,7 +191,7 @@ def import_weights(weights: Path, out: Path, name: str | None) -> None:
 @_manifest
 @click.option("--model", type=_existing_file, help="A wing model to score.  [default: cross-validate]")
 @click.option(
-    "--report", type=_new_file, callback=_in_a_folder, help="Write an HTML report with plots to this file."
+    "--report", type=_new_file, callback=in_a_folder, help="Write an HTML report with plots to this file."
 )
 @click.option("--folds", type=click.IntRange(2, 20), default=5, show_default=True)
 @_backbone
