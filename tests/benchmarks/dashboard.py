@@ -25,7 +25,7 @@ from tests.benchmarks.surveillance import DAYS, DETECTIONS, KEY, TRAPS, big_city
 from tests.platforms import Standalone
 from trapnet.cli.standalone import run_standalone
 from trapnet.client.instance import DataFolder
-from trapnet.core.runtime.settings import read_settings
+from trapnet.core.runtime.settings import Settings
 from trapnet.core.store import packs, programme, simulated
 from trapnet.core.surveillance.city import City
 
@@ -135,7 +135,7 @@ def _seed(folder, rng):
         process.stopping.set()
 
     run_standalone(
-        DataFolder(folder), read_settings(grpc_port=0, http_port=0, ops_port=0, time_zone="UTC"), stop, seed
+        DataFolder(folder), Settings.read(grpc_port=0, http_port=0, ops_port=0, time_zone="UTC"), stop, seed
     )
 
 

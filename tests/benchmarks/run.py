@@ -18,6 +18,7 @@ SUITES = {
     "wing_upload": lambda suite, rng, servers: suite.run(rng, servers),
     "wingbeat": lambda suite, rng, _servers: suite.run(rng),
     "surveillance": lambda suite, rng, servers: suite.run(rng, servers.database_url),
+    "dashboard": lambda suite, rng, servers: suite.run(rng, servers.database_url),
 }
 RESULTS = Path("build/bench.json")
 

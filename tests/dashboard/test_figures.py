@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from trapnet.core.errors import BadInput
 from trapnet.dashboard.figures import change
 from trapnet.dashboard.sessions import Sessions
-from trapnet.dashboard.settings import read_dashboard_settings
+from trapnet.dashboard.settings import DashboardSettings
 from trapnet.dashboard.waveform import views_of
 from trapnet.v1.surveillance_pb2 import Abundance
 
@@ -62,7 +62,7 @@ def test_the_spectrum_peaks_at_the_tone_and_the_trace_keeps_its_height(tone_hz, 
 
 def test_a_cookie_hides_its_key_and_opens_only_with_the_same_secret():
     first, replica, stranger = (
-        Sessions(read_dashboard_settings(dashboard_secret=letter * 20)) for letter in "aab"
+        Sessions(DashboardSettings.read(dashboard_secret=letter * 20)) for letter in "aab"
     )
     cookie = first.begin("tn_the key")
     assert b"the key" not in base64.urlsafe_b64decode(cookie)
@@ -71,11 +71,11 @@ def test_a_cookie_hides_its_key_and_opens_only_with_the_same_secret():
 
 
 def test_sessions_and_links_expire():
-    sessions = Sessions(read_dashboard_settings(dashboard_session_hours=1e-15))
+    sessions = Sessions(DashboardSettings.read(dashboard_session_hours=1e-15))
     assert sessions.open(sessions.begin("key")) is None
     assert sessions.redeem(sessions.link("key", lasts_s=-1).partition("=")[2]) is None
 
 
 def test_a_wrong_tile_address_names_its_setting():
     with pytest.raises(BadInput, match="TRAPNET_MAP_TILES: give an address"):
-        read_dashboard_settings(map_tiles="tiles.example.org")
+        DashboardSettings.read(map_tiles="tiles.example.org")

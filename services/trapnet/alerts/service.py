@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
 from trapnet.alerts.delivery import deliver_due
-from trapnet.alerts.settings import AlertSettings, read_alert_settings
+from trapnet.alerts.settings import AlertSettings
 from trapnet.core.errors import TrapnetError
 from trapnet.core.runtime import metrics
 from trapnet.core.runtime.logs import log
@@ -20,7 +20,7 @@ _DELIVERY_POLL_S = 5
 @asynccontextmanager
 async def service(process: Process) -> AsyncIterator[None]:
     with Database(process.settings.database_url.get_secret_value(), size=3) as database:
-        async with process.running(run(database, read_alert_settings(), process.health.report)):
+        async with process.running(run(database, AlertSettings.read(), process.health.report)):
             yield
 
 

@@ -188,10 +188,10 @@ def _check_folder(folder: "DataFolder") -> Iterator["Finding"]:
 def _check_kafka() -> Iterator["Finding"]:
     from trapnet.core.errors import TrapnetError
     from trapnet.core.runtime import kafka, lag
-    from trapnet.core.runtime.settings import read_settings
+    from trapnet.core.runtime.settings import Settings
     from trapnet.core.store.checks import Finding, finding
 
-    settings = read_settings()
+    settings = Settings.read()
     try:
         kafka.require_topics(settings)
         risks = kafka.topic_risks(settings)

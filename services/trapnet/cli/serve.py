@@ -89,9 +89,9 @@ def serve(service: str) -> None:
 def _settings(port: int | None, host: str | None) -> "Settings":
     # Batches are small, so BLAS threads would only spin. This must be said before NumPy is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from trapnet.core.runtime.settings import read_settings
+    from trapnet.core.runtime.settings import Settings
 
     given: dict[str, object] = {"host": host} if host else {}
     if port is not None:
         given |= {"grpc_port": port, "http_port": port and port + 1, "ops_port": port and port + 9}
-    return read_settings(**given)
+    return Settings.read(**given)

@@ -9,7 +9,7 @@ import click
 import tzlocal
 
 from trapnet.alerts import service as alerts
-from trapnet.alerts.settings import read_alert_settings
+from trapnet.alerts.settings import AlertSettings
 from trapnet.client.instance import DataFolder
 from trapnet.core.errors import Unavailable
 from trapnet.core.runtime.batches import Batch
@@ -29,7 +29,7 @@ from trapnet.core.store.retention import keep_tidy
 from trapnet.core.store.schema import set_up
 from trapnet.dashboard.service import dashboard
 from trapnet.dashboard.sessions import Sessions
-from trapnet.dashboard.settings import read_dashboard_settings
+from trapnet.dashboard.settings import DashboardSettings
 from trapnet.gateway.ingest import Ingest
 from trapnet.gateway.outbox import Outbox
 from trapnet.gateway.routes import routes
@@ -50,7 +50,7 @@ def run_standalone(
 
     `seed` fills a throwaway database first. `then` is awaited once it serves, with a link that signs in.
     """
-    sessions = Sessions(read_dashboard_settings())
+    sessions = Sessions(DashboardSettings.read())
 
     async def ready(process: Process) -> None:
         at = process.addresses
@@ -102,12 +102,12 @@ async def _service(
             process.running(outbox.run()),
             process.running(keep_tidy(queries, process.settings.waveform_retention_days)),
             # Trouble with alerts is logged, and must not take the gateway out of service.
-            process.running(alerts.run(queries, read_alert_settings(), lambda _name, _trouble: None)),
+            process.running(alerts.run(queries, AlertSettings.read(), lambda _name, _trouble: None)),
             http_server(process, new_application(routes(ingest), wing_routes(photos, keys))),
             grpc_server(process, keys, services),
         ):
             local = process.addresses.get("local") or process.addresses["grpc"]
-            own = read_dashboard_settings(
+            own = DashboardSettings.read(
                 server=f"grpc://{local}", wing_image="", gateway_url=_url(process, "http")
             )
             port = process.settings.http_port

@@ -29,14 +29,14 @@ from trapnet.dashboard.pages import (
     wings,
 )
 from trapnet.dashboard.sessions import Sessions
-from trapnet.dashboard.settings import DashboardSettings, read_dashboard_settings
+from trapnet.dashboard.settings import DashboardSettings
 
 PAGES = (overview, trends, traps, review, wings, alerts, report, data, models, admin)
 
 
 @asynccontextmanager
 async def service(process: Process) -> AsyncIterator[None]:
-    settings = read_dashboard_settings()
+    settings = DashboardSettings.read()
     async with dashboard(process, settings, Sessions(settings), process.settings.http_port):
         yield
 

@@ -10,7 +10,7 @@ from kafka.errors import KafkaError
 
 from trapnet.core.errors import Unavailable
 from trapnet.core.runtime.dead_letters import Flood, Sieve
-from trapnet.core.runtime.kafka import client_options, kafka_outage, topic_name
+from trapnet.core.runtime.kafka import BATCH_BYTES, GATHER_S, client_options, kafka_outage, topic_name
 from trapnet.core.runtime.logs import log
 from trapnet.core.runtime.process import Process
 from trapnet.core.runtime.retry import blocking_through_outages
@@ -48,6 +48,11 @@ class _Consumer:
                     await blocking_through_outages(self.store, polled)
                     # 3. Only now may the offsets move.
                     await asyncio.to_thread(self.commit, consumer)
+                    if (
+                        sum(len(record.value or b"") for each in polled.values() for record in each)
+                        < BATCH_BYTES // 4
+                    ):
+                        await asyncio.sleep(GATHER_S)
         except Flood as flood:
             log.error("halted", cause=str(flood))
             self.process.health.report(STAGE, str(flood))

@@ -127,6 +127,8 @@ class _Runner(Generic[B]):
                 # 4. Only now may the offsets move.
                 for event in events:
                     event.ack()
+                if self.waiting_bytes < ROUND_BYTES // 4:
+                    await asyncio.sleep(GATHER_S)
         except Flood as flood:
             log.error("halted", cause=str(flood))
             self.process.health.report(self.name, str(flood))

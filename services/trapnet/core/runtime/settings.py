@@ -1,7 +1,7 @@
-"""Every `TRAPNET_*` variable that a service reads."""
+"""The `TRAPNET_*` variables that the services share."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -9,9 +9,24 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from trapnet.core.errors import BadInput
 
 
-class Settings(BaseSettings):
+class Variables(BaseSettings):
+    """Fields that are read from `TRAPNET_*` variables. A field's description says how to mend a bad value."""
+
     model_config = SettingsConfigDict(env_prefix="TRAPNET_", env_ignore_empty=True)
 
+    @classmethod
+    def read(cls, **overrides: Any) -> Self:
+        try:
+            return cls(**overrides)
+        except ValidationError as error:
+            faults = {str(fault["loc"][0]): fault["msg"] for fault in error.errors()}
+        cures = (
+            f"TRAPNET_{name.upper()}: {cls.model_fields[name].description or faults[name]}" for name in faults
+        )
+        raise BadInput("; ".join(cures))
+
+
+class Settings(Variables):
     host: str = "127.0.0.1"
     grpc_port: int = Field(7400, ge=0, le=65535)
     http_port: int = Field(7401, ge=0, le=65535)
@@ -51,11 +66,3 @@ class Settings(BaseSettings):
     waveform_retention_days: int | None = Field(None, ge=1)
     #: A stage stops when, within a minute, more items than this and most of its input are unreadable.
     dead_letter_limit: int = Field(1_000, ge=0)
-
-
-def read_settings(**overrides: object) -> Settings:
-    try:
-        return Settings(**overrides)  # type: ignore[arg-type]
-    except ValidationError as error:
-        faults = (f"TRAPNET_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
-        raise BadInput("; ".join(faults)) from None

@@ -14,6 +14,7 @@ from trapnet.core.store.database import Connection
 from trapnet.core.store.filters import Selection
 from trapnet.core.store.messages import as_message
 from trapnet.core.store.models import SENSOR_NAME
+from trapnet.core.store.plans import walking_an_index
 from trapnet.core.wingbeat.audio import Recording
 from trapnet.core.wingbeat.features import MEASURES
 from trapnet.core.wingbeat.quality import describe
@@ -23,7 +24,6 @@ from trapnet.v1.detections_pb2 import Answer, Detection, Review
 ARRIVALS_KEPT_S = 86_400
 
 _REVIEWS = "SELECT r.*, k.name AS reviewer FROM reviews r JOIN keys k ON k.id = r.key_id"
-_PLANS_OFF = ("enable_mergejoin", "enable_hashjoin", "enable_sort", "enable_seqscan")
 _ONE_FLIGHT = "flown_at = %s AND digest = %s"
 
 
@@ -37,18 +37,9 @@ def page(
     if after:
         arguments["time"], arguments["digest"] = flight_key(after)
         resume = f"flown_at {beyond}= %(time)s AND (flown_at, digest) {beyond} (%(time)s, %(digest)s)"
-    # A merge join would read the answers from their very start, since bounds do not carry across a join.
-    # The planner also takes time and digest for independent, expects the join to give one row, and so would
-    # join and sort the whole history for one page. That leaves it to walk an index, and stop.
-    connection.execute("".join(f"SET LOCAL {name} = off;" for name in _PLANS_OFF))
-    rows = connection.execute(
-        f"SELECT * FROM detections WHERE {chosen.where} AND {resume}"
-        f" ORDER BY flown_at {order}, digest {order} LIMIT %(size)s",
-        arguments,
-        binary=True,
-    ).fetchall()
-    connection.execute("".join(f"SET LOCAL {name} TO DEFAULT;" for name in _PLANS_OFF))
-    return rows
+    query = f"SELECT * FROM detections WHERE {chosen.where} AND {resume} ORDER BY flown_at {order}, digest {order}"
+    with walking_an_index(connection):
+        return connection.execute(f"{query} LIMIT %(size)s", arguments, binary=True).fetchall()
 
 
 def among(connection: Connection, chosen: Selection, keys: Sequence[rollups.Key]) -> list[Any]:

@@ -1,10 +1,10 @@
 """Keeps `life` equal to what the stored heartbeats and flights prove."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 from trapnet.core.store.database import Connection
+from trapnet.core.store.plans import joining_in_bulk
 
 _ZONE = "(SELECT time_zone FROM programme)"
 
@@ -29,14 +29,6 @@ def windows(connection: Connection) -> Iterator[dict[str, datetime]]:
         until = first.flown_at + _WINDOW
         with joining_in_bulk(connection):
             yield {"since": first.flown_at, "until": until}
-
-
-@contextmanager
-def joining_in_bulk(connection: Connection) -> Iterator[None]:
-    """The planner takes a flight's time and digest to be independent, expects one row, and would loop or sort."""
-    connection.execute("SET LOCAL enable_nestloop = off; SET LOCAL enable_sort = off")
-    yield
-    connection.execute("SET LOCAL enable_nestloop = DEFAULT; SET LOCAL enable_sort = DEFAULT")
 
 
 def local_day(column: str) -> str:

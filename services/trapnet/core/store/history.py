@@ -10,6 +10,7 @@ from trapnet.core.runtime.stages import Lineup
 from trapnet.core.store import rollups
 from trapnet.core.store.database import Connection
 from trapnet.core.store.filters import Selection
+from trapnet.core.store.plans import walking_an_index
 from trapnet.core.wingbeat.waveforms import Waveforms
 
 _PAGE_FLIGHTS = 4_096
@@ -31,14 +32,11 @@ def next_outdated(
     if after:
         query += " AND flown_at >= %(time)s AND (flown_at, digest) > (%(time)s, %(digest)s)"
         arguments |= {"time": after[0], "digest": after[1]}
-    # A merge join would read the answers from their very start, since bounds do not carry across a join.
-    connection.execute("SET LOCAL enable_mergejoin = off")
-    rows = connection.execute(
-        f"SELECT flown_at, digest, trap_id, temperature_c, octet_length(samples) AS size {query}"
-        f" ORDER BY flown_at, digest LIMIT {_PAGE_FLIGHTS}",
-        arguments,
-        binary=True,
-    ).fetchall()
+    query = f"SELECT flown_at, digest, trap_id, temperature_c, octet_length(samples) AS size {query}"
+    with walking_an_index(connection):
+        rows = connection.execute(
+            f"{query} ORDER BY flown_at, digest LIMIT {_PAGE_FLIGHTS}", arguments, binary=True
+        ).fetchall()
     groups: dict[int, list[Any]] = {}
     for row, end in zip(rows, np.cumsum([row.size for row in rows]).tolist(), strict=True):
         groups.setdefault(end // _PAGE_BYTES, []).append(row)

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trapnet.core.store.database import Connection
-from trapnet.core.store.effort import DETECTED, DURING, joining_in_bulk, local_day
+from trapnet.core.store.effort import DETECTED, DURING, local_day
+from trapnet.core.store.plans import joining_in_bulk
 
 HOURS = 24
 
