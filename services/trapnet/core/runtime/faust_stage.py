@@ -21,6 +21,7 @@ from trapnet.core.runtime.dead_letters import Flood, FloodGuard, Sieve
 from trapnet.core.runtime.kafka import (
     BATCH_BYTES,
     DEAD_LETTER_BYTES,
+    GATHER_S,
     METADATA_AGE_MS,
     require_topics,
     topic_name,
