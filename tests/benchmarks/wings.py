@@ -1,10 +1,6 @@
-"""A 6 MP wing photo, from bytes to answer, against the published preparation alone.
-
-Run `python -m tests.benchmarks.wings [SEED]`.
-"""
+"""A simulated 6 MP wing photo, and the baseline for it: the published preparation alone."""
 
 import io
-import sys
 import time
 
 import cv2
@@ -12,10 +8,7 @@ import numpy as np
 import skimage
 from PIL import Image
 
-from tests.core.wings.simulated import model_file
 from trapnet.core.wings import simulator
-from trapnet.core.wings.identify import examine
-from trapnet.core.wings.model import WingModel
 from trapnet.core.wings.outline import find_outline
 
 
@@ -27,7 +20,7 @@ def six_megapixel_jpeg(seed):
     )
 
 
-def baseline_seconds(photo_bytes, clock=time.perf_counter):
+def baseline_seconds(photo_bytes):
     """The time that scikit-image takes to turn, equalise and filter a photo as Nolte et al. do.
 
     They turn the whole RGBA photo and its mask, crop to the wing, and equalise that at full size. Decoding,
@@ -44,29 +37,10 @@ def baseline_seconds(photo_bytes, clock=time.perf_counter):
         skimage.filters.median,
     )
 
-    start = clock()
+    start = time.perf_counter()
     level = rotate(cut_out, degrees, mode="edge", preserve_range=True)
     level_mask = rotate(mask > 0, degrees, mode="edge", preserve_range=True)
     rows, columns = (np.flatnonzero(level_mask.any(axis=axis)) for axis in (1, 0))
     grey = level[rows[0] : rows[-1], columns[0] : columns[-1], :3].mean(axis=2) / 255
     median(equalise(grey, clip_limit=0.5, nbins=32), skimage.morphology.disk(2))
-    return clock() - start
-
-
-def main(seed):
-    model = WingModel(model_file())
-    examine(six_megapixel_jpeg(seed), model)
-    ours, baseline = [], []
-    for photo in map(six_megapixel_jpeg, range(seed + 1, seed + 6)):
-        start = time.process_time()
-        examine(photo, model)
-        ours.append(time.process_time() - start)
-        baseline.append(baseline_seconds(photo, time.process_time))
-    ours_s, baseline_s = np.median(ours), np.median(baseline)
-    print(
-        f"CPU-seconds a photo: ours {ours_s:.3f}, baseline {baseline_s:.2f}, ratio {baseline_s / ours_s:.1f}"
-    )
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 0)
+    return time.perf_counter() - start
