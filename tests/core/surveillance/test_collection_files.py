@@ -64,3 +64,10 @@ def test_the_smallest_zone_wins_and_projected_shapes_are_refused():
     assert locate([(0.5, 0.5), (2, 2), (9, 9)], {1: square(3), 2: square(1)}) == [2, 1, None]
     with pytest.raises(BadInput, match="WGS 84"):
         square(700_000)
+
+
+def test_a_name_copied_from_a_web_page_is_the_same_site():
+    rows = "2024-06-13,old\xa0town,Cx pipiens,1,1\n2024-06-14,old town\u200b,Cx pipiens,2,1\n"
+    assert [each.site for each in read(f"date,site,taxon,count,nights\n{rows}").collections] == [
+        "old town"
+    ] * 2

@@ -3,6 +3,7 @@
 from trapnet.core.errors import BadInput
 from trapnet.core.store import places, traps
 from trapnet.core.store.database import Connection
+from trapnet.core.surveillance.spelling import plain_name
 from trapnet.core.surveillance.table import read_table
 from trapnet.v1 import places_pb2 as pb
 from trapnet.v1.registry_pb2 import Trap, UpdateTrapRequest
@@ -29,8 +30,8 @@ def load(connection: Connection, request: pb.ImportTrapsRequest) -> pb.ImportTra
     )
     latitudes, longitudes = table.degrees("latitude"), table.degrees("longitude")
     intervals = table.numbers("heartbeat_interval_s", whole=True)
-    sites, zones, sensors = (table.values(column, str) for column in ("site", "zone", "sensor_type"))
-    names = table.text("trap")
+    sites, zones, sensors = (table.values(column, plain_name) for column in ("site", "zone", "sensor_type"))
+    names = [plain_name(cell) for cell in table.text("trap")]
     ids = places.known(connection, "trap", names)
     registered = len(ids)
     starts: dict[tuple[str, str], int] = {}

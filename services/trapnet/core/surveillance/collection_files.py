@@ -1,7 +1,6 @@
 """Reads collections from plain CSV or XLSX, VectorSurv's export and Darwin Core."""
 
 import re
-import unicodedata
 from collections import Counter
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
@@ -17,7 +16,7 @@ from trapnet.core.surveillance.collections import (
     gather,
     without_lure_repeats,
 )
-from trapnet.core.surveillance.spelling import read_flag, read_fraction
+from trapnet.core.surveillance.spelling import plain_name, read_flag, read_fraction
 from trapnet.core.surveillance.table import Table, read_table
 from trapnet.core.surveillance.taxa import MOSQUITO, UNKNOWN, canonical, canonical_sex
 
@@ -107,7 +106,7 @@ class _Rows:
             name: [cell or "" for cell in table.values(name, _name)]
             for name in ("collection", "site", "trap", "zone")
         }
-        self.method = [cell or method for cell in table.values("method", str)]
+        self.method = [cell or method for cell in table.values("method", plain_name)]
         self.moments = self._moments("date", day_first)
         self.taxon = table.values("taxon", canonical)
         self.sex = table.values("sex", _any_sex if reading.format != "plain" else canonical_sex)
@@ -272,7 +271,7 @@ class _Rows:
 
 def _name(text: str) -> str:
     """A spreadsheet may have saved the site 124114 as 124114.0."""
-    return re.sub(r"^(\d+)\.0+$", r"\1", unicodedata.normalize("NFC", text))
+    return re.sub(r"^(\d+)\.0+$", r"\1", plain_name(text))
 
 
 def _any_sex(text: str) -> str:

@@ -17,6 +17,14 @@ _SPREADSHEET_EPOCH = datetime.fromisoformat("1899-12-30")
 _FILLERS = (datetime.fromisoformat("2001-01-01"), datetime.fromisoformat("2004-03-02"))
 
 
+def plain_name(text: str) -> str:
+    """A name without what copying brings along: no-break spaces, line breaks and invisible marks."""
+    visible = (
+        letter for letter in unicodedata.normalize("NFC", text) if unicodedata.category(letter) != "Cf"
+    )
+    return " ".join("".join(visible).split())
+
+
 def number_reader(column: Iterable[str], *, whole: bool = False) -> Callable[[str], float]:
     """A function that reads the numbers of this column, with the decimal mark that the column shows.
 
