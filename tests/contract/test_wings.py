@@ -1,9 +1,11 @@
-"""Wing photos, in both ways to run. Every photo here is simulated."""
+"""Wing photos, in both ways to run. Every photo here is simulated.
+
+A photo is identified by its hash, so no two tests use the same seed.
+"""
 
 import io
 import json
 from contextlib import suppress
-from itertools import count
 
 import pytest
 from PIL import Image
@@ -17,8 +19,6 @@ from trapnet.core.wings.photo import PHOTO_SUFFIXES
 from trapnet.core.wings.simulator import TAXA, simulate_jpeg
 from trapnet.v1 import wings_pb2 as pb
 from trapnet.v1.models_pb2 import ActivateModelRequest, RollBackModelRequest
-
-seeds = count(1_000)
 
 
 @pytest.fixture
@@ -38,10 +38,6 @@ def activate(platform):
         platform.query.model_api.RollBackModel(RollBackModelRequest(kind="wing"))
 
 
-def photo(taxon=TAXA[0]):
-    return simulate_jpeg(taxon, next(seeds))
-
-
 def answered(platform, collection, number):
     def arrived():
         wings = list(platform.query.wings(collection=collection))
@@ -59,7 +55,7 @@ def test_bad_photos_get_their_reasons_and_the_rest_get_answers_once(platform, ac
     activate()
     size, collection = 200 if isinstance(platform, Streaming) else 11, unique("catch")
     truth = [TAXA[index % 4] for index in range(size - 3)]
-    photos = [photo(taxon) for taxon in truth]
+    photos = [simulate_jpeg(taxon, seed) for seed, taxon in enumerate(truth, 1_008)]
     bad = {"damaged": photos[0][:3_000], "blank": png((800, 600), 230), "megapixels": pixel_bomb()}
     files = [("file", (f"{index}.JPG", data)) for index, data in enumerate([*bad.values(), *photos])]
     with platform.http("wing-image") as http:
@@ -84,8 +80,8 @@ def test_bad_photos_get_their_reasons_and_the_rest_get_answers_once(platform, ac
 def test_wings_wait_for_a_person_and_then_make_a_collection(platform, trap, activate, tmp_path):
     collection = unique("catch")
     (tmp_path / "in").mkdir()
-    for name in ("left", "right", "other"):
-        (tmp_path / f"in/{name}.JPG").write_bytes(photo())
+    for seed, name in enumerate(("left", "right", "other"), 1_205):
+        (tmp_path / f"in/{name}.JPG").write_bytes(simulate_jpeg(TAXA[0], seed))
     (tmp_path / "in/manifest.csv").write_text("path,specimen\nleft.JPG,17\nright.JPG,17\nother.JPG,\n")
     sent = platform.run(
         "wings", "upload", tmp_path / "in", "--trap", trap, "--collection", collection, "--format", "json"
@@ -115,7 +111,7 @@ def test_wings_that_disagree_make_an_unknown_specimen(platform, lab, activate):
     activate()
     collection = unique("catch")
     # Bytes after its end leave a JPEG readable, and make this one too large for a single message.
-    photos = [photo(TAXA[0]) + bytes(21 * 2**20), photo(TAXA[1])]
+    photos = [simulate_jpeg(TAXA[0], 1_211) + bytes(21 * 2**20), simulate_jpeg(TAXA[1], 1_212)]
     results = list(
         lab.upload_wings(pb.WingUpload(photo=data, collection=collection, specimen="1") for data in photos)
     )
@@ -127,7 +123,7 @@ def test_wings_that_disagree_make_an_unknown_specimen(platform, lab, activate):
 
 
 def test_only_an_entomologist_uploads_and_only_to_a_known_trap(platform, lab):
-    request = pb.UploadWingRequest(upload={"photo": photo(), "trap": "nowhere"})
+    request = pb.UploadWingRequest(upload={"photo": simulate_jpeg(TAXA[0], 1_215), "trap": "nowhere"})
     assert "no trap" in lab.wing_image_api.UploadWing(request).result.error
     viewer = platform.query.add_key(name="a viewer", role="viewer").secret
     with Client(platform.address("wing-image", "grpc"), viewer) as client, pytest.raises(Forbidden):
