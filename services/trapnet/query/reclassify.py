@@ -8,7 +8,7 @@ from typing import Any
 from trapnet.core.errors import Unavailable
 from trapnet.core.runtime.batches import DetectionBatch, FrameBatch, split
 from trapnet.core.runtime.dead_letters import Sieve
-from trapnet.core.runtime.stages import Lineup, classify, compute_features
+from trapnet.core.runtime.stages import BLOCK_BYTES, Lineup, classify, compute_features
 from trapnet.core.store import dead_letters, flights, history
 from trapnet.core.store.database import Database
 from trapnet.core.store.filters import select
@@ -18,7 +18,6 @@ from trapnet.v1.models_pb2 import ReclassifyResponse
 
 #: One group is computed while the database works on another.
 _GROUPS_AT_ONCE = 2
-_BLOCK_BYTES = 2 * 2**20
 
 
 async def reclassify(database: Database, wanted: DetectionFilter) -> AsyncIterator[ReclassifyResponse]:
@@ -60,7 +59,7 @@ def _redo(database: Database, lineup: Lineup, rows: list[Any]) -> tuple[int, int
 
     sieve = Sieve("reclassify")
     frames = database.call(history.frames_of, rows)
-    detections = [found for block in split(frames, _BLOCK_BYTES) for found in sieve.apply(stages, block)]
+    detections = [found for block in split(frames, BLOCK_BYTES) for found in sieve.apply(stages, block)]
     with database.transaction() as connection:
         if detections:
             flights.replace_answers(connection, detections)

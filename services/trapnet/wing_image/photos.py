@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequen
 from contextlib import contextmanager
 from dataclasses import asdict
 from hashlib import sha256
-from typing import Any
 
 from trapnet.core.errors import BadInput, NotFound, Overloaded
 from trapnet.core.runtime import metrics
@@ -93,9 +92,9 @@ class Photos:
         result = pb.WingResult(file_name=upload.file_name, id=digest.hex())
         stored = self._database.call(wings.tie, digest, upload)
         if stored and (active.model is None or stored.model_id == active.id):
-            result.MergeFrom(
-                pb.WingResult(quality=stored.quality, answer=_set(wings.as_wing(stored), "answer"))
-            )
+            result.quality = stored.quality
+            if stored.model_id:
+                result.answer.CopyFrom(wings.as_wing(stored).answer)
             return result, []
         found = examine(upload.photo, active.model)
         if not stored:
@@ -133,10 +132,6 @@ async def _whole(pieces: AsyncIterator[pb.UploadWingsRequest]) -> AsyncIterator[
             first, data = None, bytearray()
     if first:
         raise BadInput("the stream ended in the middle of a photo")
-
-
-def _set(message: Any, field: str) -> Any:
-    return getattr(message, field) if message.HasField(field) else None
 
 
 def _identification(digest: bytes, active: ActiveWingModel, answer: WingAnswer) -> Identification:

@@ -12,6 +12,8 @@ from trapnet.core.wingbeat.screening import faults
 
 #: The sensor type that stands for every type with no model of its own.
 ANY_SENSOR = ""
+#: Where no Kafka message bounds a batch of frames, it is split to this size for the stages.
+BLOCK_BYTES = 2 * 2**20
 
 
 @dataclass(frozen=True)

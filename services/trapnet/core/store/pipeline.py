@@ -5,11 +5,9 @@ from functools import partial
 
 from trapnet.core.runtime.batches import Batch, FeatureBatch, FrameBatch, split
 from trapnet.core.runtime.dead_letters import FloodGuard, Sieve
-from trapnet.core.runtime.stages import Lineup, classify, compute_features
+from trapnet.core.runtime.stages import BLOCK_BYTES, Lineup, classify, compute_features
 from trapnet.core.store.database import Database
 from trapnet.core.store.writing import STAGE, Writer
-
-_BLOCK_BYTES = 2 * 2**20
 
 
 class Pipeline:
@@ -21,10 +19,7 @@ class Pipeline:
         """Take batches of any topic to the database. Returns how many dead letters that made."""
         first, second, last = Sieve("features"), Sieve("classifier"), Sieve(STAGE)
         blocks = (
-            block
-            for batch in batches
-            if isinstance(batch, FrameBatch)
-            for block in split(batch, _BLOCK_BYTES)
+            block for batch in batches if isinstance(batch, FrameBatch) for block in split(batch, BLOCK_BYTES)
         )
         features = [found for block in blocks for found in first.apply(compute_features, block)]
         features += [batch for batch in batches if isinstance(batch, FeatureBatch)]
