@@ -59,6 +59,11 @@ class Kafka:
             "broker.session.timeout.ms": 3_000,
             "broker.heartbeat.interval.ms": 500,
             "log.cleaner.dedupe.buffer.size": 8 * 2**20,
+            # The system then sizes them. Kafka's own 100 kB would take a batch in twenty pieces.
+            "socket.receive.buffer.bytes": -1,
+            "socket.send.buffer.bytes": -1,
+            # With no second replica, only the disk keeps an acknowledged frame through a power cut.
+            **({"log.flush.interval.messages": 1} if len(controllers) == 1 else {}),
             **(options or {}),
         }
         self._server: Tethered | None = None

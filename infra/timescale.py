@@ -12,7 +12,6 @@ _OPTIONS = {
     "timescaledb.max_background_workers": 0,
     "shared_buffers": "512MB",
     "work_mem": "32MB",
-    "max_wal_size": "4GB",
     "random_page_cost": 1.1,
 }
 

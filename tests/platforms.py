@@ -144,7 +144,7 @@ class Streaming(Platform):
     def __init__(self, folder, kafka_servers, database_url, **settings):
         self.key = new_secret()
         self.database_url = database_url
-        settings = {
+        self.settings = settings = {
             "kafka_servers": kafka_servers,
             "database_url": database_url,
             "admin_key": self.key,

@@ -7,7 +7,17 @@ import numpy as np
 
 from trapnet.core.runtime.batches import DetectionBatch, FrameBatch
 from trapnet.core.runtime.flights import FLIGHT, flight_id, to_us
-from trapnet.core.store import abundance, alerting, alerts, collections, flights, reviews, telemetry, traps
+from trapnet.core.store import (
+    abundance,
+    alerting,
+    alerts,
+    answers,
+    collections,
+    flights,
+    reviews,
+    telemetry,
+    traps,
+)
 from trapnet.core.surveillance.collection_files import read_collections
 from trapnet.core.surveillance.taxa import rank_of, split_label
 from trapnet.core.wingbeat.answers import Answers, Label
@@ -64,9 +74,9 @@ class Programme:
         made["doubtful_time"] = doubtful
         taxon, sex = split_label(label)
         zeros, ones = np.zeros(len(made), np.int16), np.ones(len(made), np.float32)
-        answers = Answers((Label(taxon, rank_of(taxon), sex),), zeros, zeros - 1, ones, ones[:, None])
-        batch = DetectionBatch(flights=made, measures={}, answers={model: answers})
-        self.call(flights.replace_answers, [batch]) if reclassify else self.call(flights.add, [], [batch])
+        given = Answers((Label(taxon, rank_of(taxon), sex),), zeros, zeros - 1, ones, ones[:, None])
+        batch = DetectionBatch(flights=made, measures={}, answers={model: given})
+        self.call(answers.replace, [batch]) if reclassify else self.call(flights.add, [], [batch])
         return [flight_id(*key) for key in made[["time_us", "digest"]].tolist()]
 
     def review(self, ids, verdict, **fields):

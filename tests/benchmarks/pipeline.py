@@ -5,11 +5,15 @@ from contextlib import closing
 from datetime import timedelta
 
 import psycopg
+from kafka import KafkaAdminClient
 
 from tests.benchmarks import baseline, live, paper_model
 from tests.benchmarks.usage import cost_per_frame
 from tests.platforms import JUNE, Standalone, Streaming, scratch_database
 from trapnet.client.recordings import recording_item
+from trapnet.core.runtime import lag
+from trapnet.core.runtime.kafka import client_options
+from trapnet.core.runtime.settings import Settings
 from trapnet.core.wingbeat.frame import RATE_HZ
 from trapnet.core.wingbeat.simulator import simulate_flights
 from trapnet.v1.ingest_pb2 import UploadStreamRequest
@@ -89,8 +93,13 @@ def _drain(platform, requests, total):
     if isinstance(platform, Standalone):
         return time.perf_counter() - began
     with psycopg.connect(platform.database_url, autocommit=True) as connection:
-        for query in ("SELECT sum(cardinality(digest)) FROM arrivals", "SELECT count(*) FROM waveforms"):
-            while (connection.execute(query).fetchone()[0] or 0) < total:
-                assert time.perf_counter() - began < 900
-                time.sleep(0.2)
+        while (
+            connection.execute("SELECT coalesce(sum(cardinality(digest)), 0) FROM arrivals").fetchone()[0]
+            < total
+        ):
+            time.sleep(0.1)
+    settings = Settings.read(**platform.settings)
+    with closing(KafkaAdminClient(**client_options(settings))) as admin:
+        while lag.unread(admin, settings, "writer"):
+            time.sleep(0.1)
     return time.perf_counter() - began

@@ -24,7 +24,7 @@ from trapnet.core.wingbeat.features import extract
 from trapnet.core.wingbeat.frame import RATE_HZ, at_analysis_rate
 from trapnet.core.wingbeat.fundamental import find_comb
 from trapnet.core.wingbeat.simulator import simulate_flights, simulate_signal
-from trapnet.core.wingbeat.spectrum import spectra
+from trapnet.core.wingbeat.spectrum import mfcc, spectra
 
 _BATCH = 256
 _ROOT = Path(__file__).parents[2]
@@ -62,7 +62,7 @@ def _features(rng):
 
     def five(samples):
         found = spectra(at_analysis_rate(samples, RATE_HZ))
-        return found, find_comb(found.power)
+        return found, mfcc(found.spectrogram), find_comb(found.power)
 
     work = {
         "baseline": lambda: [plain_script.plain_features(batch.samples) for batch in batches],

@@ -27,7 +27,7 @@ class Claimed(NamedTuple):
 def read_time(text: str, zone: ZoneInfo, now_us: int) -> Claimed:
     wall_us = None
     try:
-        if _UNIX_SECONDS.fullmatch(text):
+        if "-" not in text and _UNIX_SECONDS.fullmatch(text):
             time_us = int(Decimal(text) * 1_000_000)
         elif (time := datetime.fromisoformat(text.strip().upper())).tzinfo:
             time_us = to_us(time)

@@ -15,9 +15,9 @@ from trapnet.v1 import ingest_pb2 as pb
 
 #: Requests of one stream that may be in hand at once. Beyond it, flow control slows the sender.
 _STREAM_WINDOW = 64
-_STREAM_WINDOW_BYTES = 4 * 2**20
-#: Below this, a thread would cost more than the work.
-_INLINE_BYTES = 32_000
+_STREAM_WINDOW_BYTES = 8 * 2**20
+#: A request within these takes a few milliseconds. A thread would double that, in passing the GIL to and fro.
+_INLINE_ITEMS, _INLINE_BYTES = 500, 2**20
 
 
 class Ingest:
@@ -38,9 +38,8 @@ class Ingest:
                 intake = await asyncio.to_thread(Intake, *arguments)
         if intake.batches:
             await self.outbox.put(intake.batches)
-        accepted = sum(result.accepted for result in intake.response.results)
-        metrics.UPLOADED_ITEMS.labels("accepted").inc(accepted)
-        metrics.UPLOADED_ITEMS.labels("refused").inc(len(request.items) - accepted)
+        metrics.UPLOADED_ITEMS.labels("accepted").inc(len(request.items) - intake.refused)
+        metrics.UPLOADED_ITEMS.labels("refused").inc(intake.refused)
         return intake.response
 
     @open_to(SENDERS, cached_keys=True)
@@ -58,6 +57,6 @@ class Ingest:
 
 
 def _is_light(request: pb.UploadRequest) -> bool:
-    if len(request.items) > 8 or request.ByteSize() > _INLINE_BYTES:
+    if len(request.items) > _INLINE_ITEMS or request.ByteSize() > _INLINE_BYTES:
         return False
     return not any(item.recording.HasField("audio_file") for item in request.items)

@@ -28,6 +28,7 @@ MAX_DECODED_SAMPLES = 16_000_000
 MAX_INTERVAL_US = 31 * 86_400_000_000
 MAX_SENDER_ID_LENGTH = 200
 
+_CONTINUOUS = pb.RECORDING_KIND_CONTINUOUS
 _SAMPLE_BYTES = {"pcm16": 2, "float32": 4}
 _RANGES = {
     "humidity_pct": (0, 100),
@@ -54,14 +55,22 @@ class Intake:
         self._telemetry: list[Telemetry] = []
 
         self.response = pb.UploadResponse()
+        self.refused = 0
+        new_result = self.response.results.add
         for item in request.items:
-            result = self.response.results.add(accepted=True)
+            result = new_result()
+            result.accepted = True
             try:
                 self._take(item, result)
             except BadInput as error:
-                _refuse(result, str(error))
+                self._refuse(result, str(error))
         candidates = (self._frame_batch(), self._detection_batch(), TelemetryBatch(self._telemetry))
         self.batches: list[Batch] = [batch for batch in candidates if batch]
+
+    def _refuse(self, result: pb.ItemResult, reason: str) -> None:
+        self.refused += result.accepted
+        result.Clear()
+        result.error = reason
 
     def _take(self, item: pb.Item, result: pb.ItemResult) -> None:
         content = item.WhichOneof("content")
@@ -86,18 +95,15 @@ class Intake:
     ) -> None:
         sent = item.recording
         data, rate_hz, width = self._samples(sent)
-        too_long = (
-            sent.kind == pb.RECORDING_KIND_UNSPECIFIED and len(data) > MAX_TRIGGERED_S * rate_hz * width
-        )
-        if sent.kind == pb.RECORDING_KIND_CONTINUOUS or too_long:
+        kind = sent.kind
+        if kind == _CONTINUOUS or (not kind and len(data) > MAX_TRIGGERED_S * rate_hz * width):
             cuts = _cut(sent, Recording(np.frombuffer(data, SAMPLE_TYPES[width]), rate_hz))
         else:
             cuts = [(0, data)]
-        for _, samples in cuts:
-            if len(samples) > MAX_FLIGHT_BYTES:
-                raise BadInput(
-                    f"one flight may take {MAX_FLIGHT_BYTES >> 20} MiB; record less, or at a lower rate"
-                )
+        if len(data) > MAX_FLIGHT_BYTES and any(len(samples) > MAX_FLIGHT_BYTES for _, samples in cuts):
+            raise BadInput(
+                f"one flight may take {MAX_FLIGHT_BYTES >> 20} MiB; record less, or at a lower rate"
+            )
         for offset_us, samples in cuts:
             # With no usable time, the text as sent stands in for it.
             salt = b"" if claimed.time_us is not None else f"{item.time}+{offset_us}".encode()
@@ -121,9 +127,9 @@ class Intake:
             raise BadInput("the recording is empty: it has no samples")
         if len(data) % (width := _SAMPLE_BYTES[form]):
             raise BadInput(f"the recording is truncated: {len(data):,} bytes are not whole {form} samples")
-        if fault := rate_fault(sent.sample_rate_hz):
+        if fault := rate_fault(rate_hz := sent.sample_rate_hz):
             raise BadInput(fault)
-        return data, sent.sample_rate_hz, width
+        return data, rate_hz, width
 
     def _take_call(
         self, item: pb.Item, claimed: Claimed, weather: tuple[float, float], result: pb.ItemResult
@@ -201,7 +207,7 @@ class Intake:
         )
         refused = faults(batch.waveforms)
         for row, reason in refused.items():
-            _refuse(results[row], reason)
+            self._refuse(results[row], reason)
         return batch.take(np.delete(np.arange(len(batch)), list(refused))) if refused else batch
 
     def _detection_batch(self) -> DetectionBatch | None:
@@ -261,8 +267,3 @@ def _within_range(message: Any, name: str, result: pb.ItemResult) -> float:
 def _leave_out(message: Any, name: str, cause: str, result: pb.ItemResult) -> None:
     message.ClearField(name)
     result.warning = "; ".join(filter(None, [result.warning, f"{cause}; it is left out"]))
-
-
-def _refuse(result: pb.ItemResult, reason: str) -> None:
-    result.Clear()
-    result.error = reason

@@ -1,6 +1,7 @@
 """Gathers uploads from many traps into few batches, and pushes back when too much is waiting."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 
 from trapnet.core.errors import Overloaded, Unavailable
@@ -10,7 +11,13 @@ from trapnet.core.runtime.batches import Batch, joined
 #: Makes batches durable, or raises Unavailable.
 Sink = Callable[[Sequence[Batch]], Awaitable[None]]
 
-_LINGER_S = 0.002
+_Upload = tuple[Sequence[Batch], int, "asyncio.Future[None]"]
+
+#: A round costs about as much as a hundred frames, so it gathers until a lull, or for the longest wait.
+#: Large uploads take longer to arrive, and a lull between them is longer.
+_LULL_S, _BULK_LULL_S, _LONGEST_WAIT_S = 0.002, 0.015, 0.15
+_BULK_BYTES = 2**16
+_FULL_BYTES = 3_400_000
 _ROUND_BYTES = 4 * 2**20
 
 
@@ -19,7 +26,7 @@ class Outbox:
         """`lanes` is how many rounds may be with the sink at once. The next round gathers meanwhile."""
         self._sink, self._capacity_bytes = sink, capacity_bytes
         self._lanes = asyncio.Semaphore(lanes)
-        self._waiting: asyncio.Queue[tuple[Sequence[Batch], int, asyncio.Future[None]]] = asyncio.Queue()
+        self._waiting: asyncio.Queue[_Upload] = asyncio.Queue()
         self._held_bytes = 0
 
     def require_room(self) -> None:
@@ -40,15 +47,22 @@ class Outbox:
         async with asyncio.TaskGroup() as rounds:
             while True:
                 await self._lanes.acquire()
-                uploads = [await self._waiting.get()]
-                if (size := uploads[0][1]) < _ROUND_BYTES // 16:
-                    await asyncio.sleep(_LINGER_S)
-                while size < _ROUND_BYTES and not self._waiting.empty():
-                    uploads.append(self._waiting.get_nowait())
-                    size += uploads[-1][1]
-                rounds.create_task(self._deliver(uploads))
+                rounds.create_task(self._deliver(await self._gather()))
 
-    async def _deliver(self, uploads: list[tuple[Sequence[Batch], int, asyncio.Future[None]]]) -> None:
+    async def _gather(self) -> list[_Upload]:
+        uploads = [await self._waiting.get()]
+        size, deadline = uploads[0][1], time.monotonic() + _LONGEST_WAIT_S
+        while True:
+            while size < _ROUND_BYTES and not self._waiting.empty():
+                uploads.append(self._waiting.get_nowait())
+                size += uploads[-1][1]
+            if size >= _FULL_BYTES or time.monotonic() >= deadline:
+                return uploads
+            await asyncio.sleep(_BULK_LULL_S if uploads[-1][1] > _BULK_BYTES else _LULL_S)
+            if self._waiting.empty():
+                return uploads
+
+    async def _deliver(self, uploads: list[_Upload]) -> None:
         failure = None
         try:
             await self._sink(joined(batch for batches, _, _ in uploads for batch in batches))

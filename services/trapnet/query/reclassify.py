@@ -3,13 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import replace
-from typing import Any
 
 from trapnet.core.errors import Unavailable
 from trapnet.core.runtime.batches import DetectionBatch, FrameBatch, split
 from trapnet.core.runtime.dead_letters import Sieve
 from trapnet.core.runtime.stages import BLOCK_BYTES, Lineup, classify, compute_features
-from trapnet.core.store import dead_letters, flights, history
+from trapnet.core.store import answers, dead_letters, history
 from trapnet.core.store.database import Database
 from trapnet.core.store.filters import select
 from trapnet.core.store.models import polled_lineup
@@ -40,7 +39,7 @@ async def reclassify(database: Database, wanted: DetectionFilter) -> AsyncIterat
         while groups := await asyncio.to_thread(database.call, history.next_outdated, chosen, lineup, after):
             if (await lineups.fresh()).active != lineup.active:
                 raise Unavailable("the active model changed meanwhile; reclassify again to follow it")
-            after = groups[-1][-1].flown_at, groups[-1][-1].digest
+            after = groups[-1]
             for rows in groups:
                 if len(running) == _GROUPS_AT_ONCE:
                     yield await finish_one()
@@ -51,7 +50,7 @@ async def reclassify(database: Database, wanted: DetectionFilter) -> AsyncIterat
         await asyncio.gather(*running, return_exceptions=True)
 
 
-def _redo(database: Database, lineup: Lineup, rows: list[Any]) -> tuple[int, int]:
+def _redo(database: Database, lineup: Lineup, rows: history.Listing) -> tuple[int, int]:
     """Returns how many flights were done, and how many could not be read."""
 
     def stages(frames: FrameBatch) -> list[DetectionBatch]:
@@ -62,6 +61,6 @@ def _redo(database: Database, lineup: Lineup, rows: list[Any]) -> tuple[int, int
     detections = [found for block in split(frames, BLOCK_BYTES) for found in sieve.apply(stages, block)]
     with database.transaction() as connection:
         if detections:
-            flights.replace_answers(connection, detections)
+            answers.replace(connection, detections)
         dead_letters.add(connection, sieve.letters.records)
     return sieve.passed, len(sieve.letters)

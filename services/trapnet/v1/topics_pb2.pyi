@@ -25,7 +25,7 @@ class FlightColumns(_message.Message):
     """These messages travel between the services. A `bytes` column is a packed little-endian array with one
     value for each flight.
 
-    Who, when and in what weather.
+    Who, when and in what weather. claim, sensor_type and doubtful_time are left out when they hold only zeros.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -188,7 +188,9 @@ class FeatureBatch(_message.Message):
 
     @_builtins.property
     def features(self) -> _containers.MessageMap[_builtins.str, Global___Tensor]:
-        """Features by name."""
+        """Features by name. Spectra are 16-bit, in steps of 1/256 dB above -200 dB. MFCC are left out, since they
+        follow from the spectrogram.
+        """
 
     def __init__(
         self,

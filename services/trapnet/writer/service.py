@@ -10,7 +10,14 @@ from kafka.errors import KafkaError
 
 from trapnet.core.errors import Unavailable
 from trapnet.core.runtime.dead_letters import Flood, Sieve
-from trapnet.core.runtime.kafka import BATCH_BYTES, GATHER_S, client_options, kafka_outage, topic_name
+from trapnet.core.runtime.kafka import (
+    BATCH_BYTES,
+    FETCH_BYTES,
+    GATHER_S,
+    client_options,
+    kafka_outage,
+    topic_name,
+)
 from trapnet.core.runtime.logs import log
 from trapnet.core.runtime.process import Process
 from trapnet.core.runtime.retry import blocking_through_outages
@@ -19,10 +26,13 @@ from trapnet.core.store.database import Database
 from trapnet.core.store.retention import keep_tidy
 from trapnet.core.store.writing import STAGE, STORED_TYPES, Writer
 
+#: A backlog is stored by this many transactions at once, since each keeps only one of the database's cores busy.
+_LANES = 2
+
 
 @asynccontextmanager
 async def service(process: Process) -> AsyncIterator[None]:
-    with Database(process.settings.database_url.get_secret_value(), size=2) as database:
+    with Database(process.settings.database_url.get_secret_value(), size=_LANES + 1) as database:
         consumer = _Consumer(process, Writer(database, process.settings.dead_letter_limit))
         async with (
             process.running(keep_tidy(database, process.settings.waveform_retention_days)),
@@ -45,13 +55,14 @@ class _Consumer:
                 # 1. Take what has arrived.
                 if polled := await blocking_through_outages(self.poll, consumer):
                     # 2. Wait until the database has all of it.
-                    await blocking_through_outages(self.store, polled)
+                    backlog = sum(len(record.value or b"") for record in polled) > BATCH_BYTES // 2
+                    lanes = min(_LANES, len(polled)) if backlog else 1
+                    await asyncio.gather(
+                        *(blocking_through_outages(self.store, polled[lane::lanes]) for lane in range(lanes))
+                    )
                     # 3. Only now may the offsets move.
                     await asyncio.to_thread(self.commit, consumer)
-                    if (
-                        sum(len(record.value or b"") for each in polled.values() for record in each)
-                        < BATCH_BYTES // 4
-                    ):
+                    if not backlog:
                         await asyncio.sleep(GATHER_S)
         except Flood as flood:
             log.error("halted", cause=str(flood))
@@ -73,25 +84,24 @@ class _Consumer:
                 request_timeout_ms=40_000,
                 # This is also how long a stuck rebalance is waited for.
                 max_poll_interval_ms=45_000,
+                # A fetch may name only the partitions that are caught up, and then the others wait this long.
+                fetch_max_wait_ms=100,
                 fetch_max_bytes=8 * 2**20,
+                max_partition_fetch_bytes=FETCH_BYTES,
                 max_poll_records=2_000,
                 metrics_enabled=False,
             )
 
-    def poll(self, consumer: Any) -> dict[Any, list[Any]]:
+    def poll(self, consumer: Any) -> list[Any]:
         with kafka_outage():
             polled: dict[Any, list[Any]] = consumer.poll(timeout_ms=500)
         if consumer.assignment():
             self.process.health.report("kafka", None)
-        return polled
+        return [record for records in polled.values() for record in records]
 
-    def store(self, polled: dict[Any, list[Any]]) -> None:
+    def store(self, records: list[Any]) -> None:
         sieve = Sieve(STAGE)
-        batches = [
-            batch
-            for partition, records in polled.items()
-            for batch in sieve.decode(self.kinds[partition.topic], (record.value for record in records))
-        ]
+        batches = [batch for each in records for batch in sieve.decode(self.kinds[each.topic], [each.value])]
         try:
             self.writer.write(batches, sieve)
         except Unavailable as error:

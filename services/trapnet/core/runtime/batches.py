@@ -23,7 +23,9 @@ Arrays = dict[str, NDArray[Any]]
 SENSOR_MODEL_ID = 0
 
 _FIELDS = FLIGHT.names or ()
-_TENSOR_TYPES = ("<f2", "<f4", "<f8", "|u1", "|i1", "<i2", "<i4", "<i8", "|b1")
+#: These are left out of a message when they hold only zeros.
+_OPTIONAL = ("claim", "sensor_type", "doubtful_time")
+_TENSOR_TYPES = ("<f2", "<f4", "<f8", "|u1", "|i1", "<u2", "<i2", "<i4", "<i8", "|b1")
 
 
 class Batch(ABC):
@@ -75,8 +77,11 @@ def joined(batches: Iterable[B]) -> list[B]:
 
 def split(batch: B, max_bytes: int) -> list[B]:
     """Batches of about `max_bytes` at most, plus their first item."""
-    edges = np.flatnonzero(np.diff((np.cumsum(batch.sizes) - 1) // max_bytes)) + 1
-    return [batch.take(rows) for rows in np.split(np.arange(len(batch)), edges)] if len(edges) else [batch]
+    ends = np.cumsum(batch.sizes)
+    if not len(ends) or ends[-1] <= max_bytes:
+        return [batch]
+    edges = np.flatnonzero(np.diff((ends - 1) // max_bytes)) + 1
+    return [batch.take(rows) for rows in np.split(np.arange(len(batch)), edges)]
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,11 @@ class FlightBatch(Batch):
 
     def __len__(self) -> int:
         return len(self.flights)
+
+
+def flights_of(parts: Sequence[FlightBatch]) -> Flights:
+    # np.concatenate compares structured types field by field, which costs more than the copy.
+    return np.frombuffer(b"".join(part.flights.tobytes() for part in parts), FLIGHT)
 
 
 @dataclass(frozen=True)
@@ -101,7 +111,7 @@ class FrameBatch(FlightBatch):
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(_join_flights(parts), Waveforms.join([part.waveforms for part in parts]))
+        return cls(flights_of(parts), Waveforms.join([part.waveforms for part in parts]))
 
     def encode(self) -> bytes:
         columns = {name: column.tobytes() for name, column in vars(self.waveforms).items()}
@@ -146,7 +156,7 @@ class FeatureBatch(FlightBatch):
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(_join_flights(parts), parts[0].feature_version, _join([part.features for part in parts]))
+        return cls(flights_of(parts), parts[0].feature_version, _join([part.features for part in parts]))
 
     def encode(self) -> bytes:
         message = pb.FeatureBatch(flights=_pack_flights(self.flights), feature_version=self.feature_version)
@@ -192,7 +202,7 @@ class DetectionBatch(FlightBatch):
             starts = np.cumsum([0, *(len(part.labels) for part in each[:-1])])
             columns["label"] = columns["label"] + np.repeat(starts, [len(part) for part in parts])
             answers[key] = _relabelled(each, columns)
-        return cls(_join_flights(parts), _join([part.measures for part in parts]), answers)
+        return cls(flights_of(parts), _join([part.measures for part in parts]), answers)
 
     def encode(self) -> bytes:
         message = pb.DetectionBatch(flights=_pack_flights(self.flights))
@@ -281,24 +291,23 @@ BATCH_TYPES: dict[str, type[Batch]] = {
 
 
 def _pack_flights(flights: Flights) -> pb.FlightColumns:
-    return pb.FlightColumns(**{name: flights[name].tobytes() for name in _FIELDS})
+    columns = {name: flights[name].tobytes() for name in _FIELDS}
+    return pb.FlightColumns(
+        **{name: data for name, data in columns.items() if name not in _OPTIONAL or data != bytes(len(data))}
+    )
 
 
 def _unpack_flights(message: pb.FlightColumns) -> Flights:
-    flights = np.empty(len(message.time_us) // 8, FLIGHT)
+    flights = np.zeros(len(message.time_us) // 8, FLIGHT)
     if not len(flights):
         raise BadInput("the batch is empty")
     for name in _FIELDS:
-        flights[name] = _column(message, name, FLIGHT[name], len(flights))
+        if name not in _OPTIONAL or getattr(message, name):
+            flights[name] = _column(message, name, FLIGHT[name], len(flights))
     for name in ("time_us", "received_us"):
         if not 0 <= flights[name].min() <= flights[name].max() < LATEST_US:
             raise BadInput(f"the column {name} holds times out of range")
     return flights
-
-
-def _join_flights(parts: Sequence[FlightBatch]) -> Flights:
-    # np.concatenate compares structured types field by field, which costs more than the copy.
-    return np.frombuffer(b"".join(part.flights.tobytes() for part in parts), FLIGHT)
 
 
 def _column(message: Message, name: str, dtype: Any, count: int) -> NDArray[Any]:

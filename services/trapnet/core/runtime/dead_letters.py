@@ -1,5 +1,6 @@
 """Sets unreadable items aside, one by one, so that their batch-mates go on."""
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -68,14 +69,17 @@ class FloodGuard:
         self._limit = limit
         self._clock = clock
         self._rounds: deque[tuple[float, int, int]] = deque()
+        self._lock = threading.Lock()
 
     def check(self, sieve: Sieve) -> None:
         now, letters = self._clock(), sieve.letters.records
-        self._rounds.append((now, sieve.passed, len(letters)))
-        while self._rounds[0][0] < now - _WINDOW_S:
-            self._rounds.popleft()
+        with self._lock:
+            self._rounds.append((now, sieve.passed, len(letters)))
+            while self._rounds[0][0] < now - _WINDOW_S:
+                self._rounds.popleft()
+            recent = list(self._rounds) if letters else []
         if letters:
-            passed, dead = (sum(entry[column] for entry in self._rounds) for column in (1, 2))
+            passed, dead = (sum(entry[column] for entry in recent) for column in (1, 2))
             if dead > max(self._limit, passed):
                 metrics.STAGE_HALTED.labels(sieve.stage).set(1)
                 raise Flood(

@@ -6,6 +6,7 @@ offsets are checked for gaps.
 """
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -21,6 +22,7 @@ from trapnet.core.runtime.dead_letters import Flood, FloodGuard, Sieve
 from trapnet.core.runtime.kafka import (
     BATCH_BYTES,
     DEAD_LETTER_BYTES,
+    FETCH_BYTES,
     GATHER_S,
     METADATA_AGE_MS,
     require_topics,
@@ -34,7 +36,9 @@ from trapnet.core.runtime.tls import kafka_context
 Stage = Callable[[B], Iterable[Batch]]
 
 #: One round takes what has arrived, up to about this much, so a lone frame is prompt and a backlog is cheap.
-ROUND_BYTES = 2 * 2**20
+ROUND_BYTES = 3 * 2**20
+#: No more is fetched while this much waits. One fetch brings up to FETCH_BYTES from each partition.
+_HELD_BYTES = ROUND_BYTES * 3 // 2
 _STOP_S = 10
 
 
@@ -52,6 +56,7 @@ async def faust_stage(
 
     async def watch() -> None:
         await blocking_through_outages(require_topics, process.settings)
+        runner.pace_fetches()
         await app.start()
         await app.wait_until_stopped()
         raise TrapnetError(f"the Faust app stopped: {app.crash_reason!r}")
@@ -76,11 +81,27 @@ class _Runner(Generic[B]):
         self.process, self.name, self.source, self.stage = process, name, source, stage
         self.guard = FloodGuard(process.settings.dead_letter_limit)
         self.app = _new_app(process, name)
-        self.waiting: list[faust.EventT[Any]] = []
+        self.waiting: deque[faust.EventT[Any]] = deque()
         self.waiting_bytes = 0
         self.arrived, self.has_room = asyncio.Event(), asyncio.Event()
+        self.has_room.set()
         #: For each partition, the group's generation and the offset due next.
         self.due: dict[Any, tuple[int | None, int]] = {}
+
+    def pace_fetches(self) -> None:
+        """Hold fetches back by the bytes in hand. Faust's own way idles a second each time its buffer fills."""
+        consumer: Any = self.app.consumer
+        fetch = consumer._getmany
+
+        async def paced(active_partitions: Any, timeout: float) -> Any:
+            # Otherwise aiokafka soon asks for just the partitions that are caught up, and waits 1.5 s on them.
+            consumer._thread._consumer._fetcher._prefetch_backoff = _STOP_S
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout):
+                    await self.has_room.wait()
+            return await fetch(active_partitions, timeout) if self.has_room.is_set() else {}
+
+        consumer._getmany = paced
 
     async def receive(self, stream: Any) -> None:
         async for event in stream.noack().events():
@@ -90,11 +111,23 @@ class _Runner(Generic[B]):
                 self.process.fail(error)
                 await asyncio.Event().wait()
             self.waiting.append(event)
-            self.waiting_bytes += len(event.message.value or b"") + 512
-            self.arrived.set()
-            if self.waiting_bytes >= ROUND_BYTES:
-                self.has_room.clear()
-                await self.has_room.wait()
+            self.hold(_size(event))
+
+    def hold(self, size: int) -> None:
+        self.waiting_bytes += size
+        for signal, holds in (
+            (self.arrived, self.waiting),
+            (self.has_room, self.waiting_bytes < _HELD_BYTES),
+        ):
+            signal.set() if holds else signal.clear()
+
+    def take_round(self) -> list[faust.EventT[Any]]:
+        events, size = [], 0
+        while self.waiting and size < ROUND_BYTES:
+            events.append(self.waiting.popleft())
+            size += _size(events[-1])
+        self.hold(-size)
+        return events
 
     async def require_no_gap(self, message: Any) -> None:
         consumer: Any = self.app.consumer
@@ -117,9 +150,7 @@ class _Runner(Generic[B]):
             while True:
                 # 1. Take what has arrived.
                 await self.arrived.wait()
-                events, self.waiting, self.waiting_bytes = self.waiting, [], 0
-                self.arrived.clear()
-                self.has_room.set()
+                events = self.take_round()
                 # 2. Compute, off the event loop.
                 stage = await through_outages(self.stage)
                 outputs = await asyncio.to_thread(self.compute, stage, [e.message.value for e in events])
@@ -128,7 +159,7 @@ class _Runner(Generic[B]):
                 # 4. Only now may the offsets move.
                 for event in events:
                     event.ack()
-                if self.waiting_bytes < ROUND_BYTES // 4:
+                if self.waiting_bytes < ROUND_BYTES:
                     await asyncio.sleep(GATHER_S)
         except Flood as flood:
             log.error("halted", cause=str(flood))
@@ -154,6 +185,10 @@ class _Runner(Generic[B]):
             )
         except (KafkaError, faust.exceptions.ProducerSendError, OSError) as error:
             raise Unavailable(f"Kafka cannot store now ({error!r:.200})") from error
+
+
+def _size(event: faust.EventT[Any]) -> int:
+    return len(event.message.value or b"") + 512
 
 
 def _new_app(process: Process, name: str) -> faust.App:
@@ -184,9 +219,10 @@ def _new_app(process: Process, name: str) -> faust.App:
         broker_session_timeout=settings.kafka_session_timeout_s,
         broker_heartbeat_interval=min(1, settings.kafka_session_timeout_s / 4),
         broker_request_timeout=30,
-        # Messages are batches of up to megabytes, so Faust's usual thousands would be gigabytes.
-        broker_max_poll_records=32,
-        stream_buffer_maxsize=16,
+        # `pace_fetches` bounds what is held, in bytes.
+        broker_max_poll_records=4_096,
+        stream_buffer_maxsize=16_384,
+        consumer_max_fetch_size=FETCH_BYTES,
         stream_recovery_delay=0,
         producer_acks=-1,
         producer_max_request_size=DEAD_LETTER_BYTES,

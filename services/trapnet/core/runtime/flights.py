@@ -1,5 +1,6 @@
 """What is known of a flight before anything is computed, and how it is identified."""
 
+import struct
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -29,6 +30,8 @@ MICROSECOND = timedelta(microseconds=1)
 EARLIEST_US = (datetime(2010, 1, 1, tzinfo=UTC) - EPOCH) // MICROSECOND
 LATEST_US = (datetime(2100, 1, 1, tzinfo=UTC) - EPOCH) // MICROSECOND
 
+_ID = struct.Struct(">Qq")
+
 
 def to_us(time: datetime) -> int:
     return (time - EPOCH) // MICROSECOND
@@ -40,15 +43,15 @@ def from_us(time_us: int) -> datetime:
 
 def flight_id(time_us: int, digest: int) -> str:
     """32 hexadecimal digits. The time comes first, so that an id says which chunk holds its flight."""
-    return f"{time_us:016x}{digest & 0xFFFF_FFFF_FFFF_FFFF:016x}"
+    return _ID.pack(time_us, digest).hex()
 
 
 def flight_key(text: str) -> tuple[datetime, int]:
     """The time and digest in a flight's id."""
     try:
-        raw = bytes.fromhex(text)
-    except ValueError:
-        raw = b""
-    if len(raw) != 16 or int.from_bytes(raw[:8]) >= LATEST_US:
+        time_us, digest = _ID.unpack(bytes.fromhex(text))
+    except (ValueError, struct.error):
+        time_us = LATEST_US
+    if time_us >= LATEST_US:
         raise BadInput(f"{text[:40]!r} is not a detection's id")
-    return from_us(int.from_bytes(raw[:8])), int.from_bytes(raw[8:], signed=True)
+    return from_us(time_us), digest

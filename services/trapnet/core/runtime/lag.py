@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
@@ -52,29 +53,32 @@ async def export(settings: Settings) -> None:
         await asyncio.sleep(_EVERY_S)
 
 
-def _lag(admin: Any, settings: Settings, stage: str) -> Lag:
+def unread(admin: Any, settings: Settings, stage: str) -> dict[Any, range]:
+    """The offsets that a stage has yet to commit, for each partition that has any."""
     described = admin.describe_topics([topic_name(settings, kind) for kind in SOURCES[stage]])
     partitions = [TopicPartition(t["name"], p["partition_index"]) for t in described for p in t["partitions"]]
     if not partitions:
         raise Unavailable("the topics do not exist; run `trapnet setup`")
-
-    def offsets(at: int) -> dict[Any, int]:
-        return {
-            key: found.offset
-            for key, found in admin.list_partition_offsets(dict.fromkeys(partitions, at)).items()
-        }
-
     (committed,) = admin.list_group_offsets(settings.topic_prefix + stage).values()
-    read = {
-        key: max(first, committed[key].offset if key in committed else 0)
-        for key, first in offsets(_EARLIEST).items()
+    firsts, ends = (_offsets(admin, partitions, at) for at in (_EARLIEST, _LATEST))
+    spans = {
+        key: range(max(firsts[key], committed[key].offset if key in committed else 0), ends[key])
+        for key in partitions
     }
-    ends = offsets(_LATEST)
-    messages = sum(max(ends[key] - read[key], 0) for key in partitions)
+    return {key: span for key, span in spans.items() if span}
+
+
+def _lag(admin: Any, settings: Settings, stage: str) -> Lag:
+    spans = unread(admin, settings, stage)
     age_s = 0
-    for rung_s in _AGES_S if messages else ():
-        then = offsets(int((time.time() - rung_s) * 1_000))
-        if not any(read[key] < (ends[key] if then[key] < 0 else then[key]) for key in partitions):
+    for rung_s in _AGES_S if spans else ():
+        then = _offsets(admin, spans, int((time.time() - rung_s) * 1_000))
+        if not any(then[key] < 0 or span.start < then[key] for key, span in spans.items()):
             break
         age_s = rung_s
-    return Lag(messages, age_s)
+    return Lag(sum(map(len, spans.values())), age_s)
+
+
+def _offsets(admin: Any, partitions: Iterable[Any], at: int) -> dict[Any, int]:
+    found = admin.list_partition_offsets(dict.fromkeys(partitions, at))
+    return {key: each.offset for key, each in found.items()}

@@ -1,6 +1,7 @@
 """What every service process does around its own work: logs, probes, and stopping on a signal."""
 
 import asyncio
+import gc
 import os
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
@@ -8,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
+
+import uvloop
 
 from trapnet.core.runtime.health import Health, serve_operations
 from trapnet.core.runtime.logs import log, start_logs
@@ -82,6 +85,8 @@ def run_service(
         async with service(process):
             for number in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, process.stopping.set)
+            # What is loaded by now stays, so the collector need not stall the service to go over it.
+            gc.freeze()
             process.health.report("process", None)
             log.info("started", **process.addresses)
             if on_ready:
@@ -97,6 +102,6 @@ def run_service(
 
     start_logs(name, settings.log_level)
     try:
-        asyncio.run(main())
+        uvloop.run(main())
     except asyncio.CancelledError:
         log.info("stopped while starting")

@@ -6,7 +6,7 @@ import numpy as np
 
 from trapnet.core.errors import BadInput
 from trapnet.core.runtime.batches import DetectionBatch, FeatureBatch, FrameBatch
-from trapnet.core.wingbeat.features import FEATURE_VERSION, MEASURES, extract
+from trapnet.core.wingbeat.features import FEATURE_VERSION, MEASURES, expand, extract_compact
 from trapnet.core.wingbeat.model import Model
 from trapnet.core.wingbeat.screening import faults
 
@@ -34,7 +34,7 @@ class Lineup:
 def compute_features(frames: FrameBatch) -> list[FeatureBatch]:
     if found := faults(frames.waveforms):
         raise BadInput(next(iter(found.values())))
-    return [FeatureBatch(frames.flights, FEATURE_VERSION, extract(frames.waveforms))]
+    return [FeatureBatch(frames.flights, FEATURE_VERSION, extract_compact(frames.waveforms))]
 
 
 def classify(batch: FeatureBatch, lineup: Lineup) -> list[DetectionBatch]:
@@ -49,7 +49,9 @@ def classify(batch: FeatureBatch, lineup: Lineup) -> list[DetectionBatch]:
     for model_ids, chosen in choices.items():
         part = batch if len(choices) == 1 else batch.take(np.flatnonzero(np.isin(sensor_types, chosen)))
         temperature_c = part.flights["temperature_c"]
-        answers = {key: lineup.models[key].answer(part.features, temperature_c) for key in model_ids}
+        read = {name for key in model_ids for name in lineup.models[key].inputs} - {"temperature_c"}
+        features = expand(part.features, [*read, "quality"])
+        answers = {key: lineup.models[key].answer(features, temperature_c) for key in model_ids}
         measures = {name: part.features[name] for name in (*MEASURES, "quality")}
         detections.append(DetectionBatch(part.flights, measures, answers))
     return detections

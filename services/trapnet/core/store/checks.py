@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-from trapnet.core.store import schema
+from trapnet.core.store import rollups, schema
 from trapnet.core.store.database import Connection
 
 _FACTS = """
@@ -16,13 +16,11 @@ _FACTS = """
         (SELECT count(*) FROM flights WHERE doubtful_time IS NOT NULL) AS undated
 """
 
-_RECOUNT = """
-    SELECT count(*) AS differing FROM (
-        SELECT (flown_at AT TIME ZONE (SELECT time_zone FROM programme))::date AS day, trap_id, model_id, taxon, sex,
-            count(*) AS recount
-        FROM detections WHERE rank <> 'none' AND doubtful_time IS NULL GROUP BY 1, 2, 3, 4, 5
-    ) AS recounted FULL JOIN daily_counts USING (day, trap_id, model_id, taxon, sex)
-    WHERE coalesce(recount, 0) <> coalesce(count, 0)
+_RECOUNT = f"""
+    SELECT count(*) AS differing
+    FROM ({rollups.tally("SELECT * FROM detections WHERE doubtful_time IS NULL")}) AS recounted
+    FULL JOIN daily_counts AS kept USING (day, trap_id, model_id, taxon, sex)
+    WHERE coalesce(recounted.count, 0) <> coalesce(kept.count, 0)
 """
 
 

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+import numpy as np
 import psycopg
 from psycopg.rows import namedtuple_row
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from trapnet.core.errors import BadInput, Unavailable
+from trapnet.core.store.columns import ArrayDumper
 
 #: Rows are named tuples.
 Connection = psycopg.Connection[Any]
@@ -79,7 +81,18 @@ class Database:
             ) from error
 
 
+def written_afresh(connection: Connection, write: Callable[[], object]) -> bool:
+    """Try a write that takes its rows to be new, which is cheaper than checking each. It is undone if any is not."""
+    try:
+        with connection.transaction():
+            write()
+    except (psycopg.errors.UniqueViolation, psycopg.errors.DeadlockDetected):
+        return False
+    return True
+
+
 def _configure(connection: Connection) -> None:
+    connection.adapters.register_dumper(np.ndarray, ArrayDumper)
     # Compiling costs more than any query here. The time-out frees the locks of a frozen process.
     connection.execute("SET jit = off; SET TimeZone = 'UTC'; SET idle_in_transaction_session_timeout = '60s'")
     # Acknowledged means kept, whatever the server's default.

@@ -45,7 +45,7 @@ def page(
 def among(connection: Connection, chosen: Selection, keys: Sequence[rollups.Key]) -> list[Any]:
     query = f"SELECT * FROM detections WHERE {chosen.where} AND {rollups.CHOSEN} ORDER BY flown_at, digest"
     return (
-        connection.execute(query, chosen.arguments | rollups.chosen(keys), binary=True).fetchall()
+        connection.execute(query, chosen.arguments | rollups.chosen_keys(keys), binary=True).fetchall()
         if keys
         else []
     )

@@ -11,8 +11,8 @@ _ZONE = "(SELECT time_zone FROM programme)"
 DURING = "flown_at >= %(since)s AND flown_at < %(until)s"
 #: The dated detections of a span. Bounds do not carry across a join, so the view would read all the answers.
 DETECTED = f"""
-    SELECT flown_at, f.trap_id, model_id, coalesce(r.taxon, a.taxon) AS taxon, coalesce(r.sex, a.sex) AS sex,
-        coalesce(r.rank, a.rank) AS rank
+    SELECT flown_at, digest, f.trap_id, model_id, coalesce(r.taxon, a.taxon) AS taxon,
+        coalesce(r.sex, a.sex) AS sex, coalesce(r.rank, a.rank) AS rank
     FROM (SELECT * FROM flights WHERE {DURING} AND doubtful_time IS NULL) AS f
     JOIN (SELECT * FROM answers WHERE {DURING} AND counts) AS a USING (flown_at, digest)
     LEFT JOIN (SELECT * FROM reviews WHERE {DURING} AND in_force) AS r USING (flown_at, digest)
@@ -64,11 +64,8 @@ def of_heartbeats(source: str) -> str:
 
 
 def answering(source: str) -> str:
-    """The statement that records that these flights, `(trap_id, flown_at)`, no longer await an answer."""
-    return (
-        "INSERT INTO life (day, trap_id, answered)"
-        f" SELECT {local_day('flown_at')}, trap_id, count(*) FROM {source} GROUP BY 1, 2"
-    )
+    """The statement that records that these `(day, trap_id, flights)` no longer await an answer."""
+    return f"INSERT INTO life (day, trap_id, answered) SELECT day, trap_id, sum(flights) FROM {source} GROUP BY 1, 2"
 
 
 def noting_spans(spans: str) -> str:
@@ -87,8 +84,11 @@ def rebuild(connection: Connection, trap_id: int | None = None) -> None:
         f"WITH gone AS (DELETE FROM life WHERE {where} RETURNING day)"
         " INSERT INTO stale_days SELECT DISTINCT day FROM gone"
     )
+    detected = (
+        f"SELECT {local_day('flown_at')} AS day, trap_id, 1 AS flights FROM ({DETECTED}) d WHERE {where}"
+    )
     for window in windows(connection):
         connection.execute(proving(f"{of_flights('flights')} AND {DURING} AND {where}"), window)
-        connection.execute(answering(f"({DETECTED}) AS detected WHERE {where}"), window)
+        connection.execute(answering(f"({detected}) AS detected"), window)
     connection.execute(proving(f"{of_heartbeats('heartbeats')} WHERE {where}"))
     connection.execute(noting_spans(f"SELECT started_at, ended_at FROM interval_counts WHERE {where}"))

@@ -3,18 +3,27 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trapnet.core.runtime.batches import SENSOR_MODEL_ID, FrameBatch
-from trapnet.core.runtime.flights import FLIGHT, to_us
+from trapnet.core.runtime.flights import FLIGHT, from_us
 from trapnet.core.runtime.stages import Lineup
 from trapnet.core.store import rollups
+from trapnet.core.store.columns import gathered, ungathered
 from trapnet.core.store.database import Connection
 from trapnet.core.store.filters import Selection
 from trapnet.core.store.plans import walking_an_index
 from trapnet.core.wingbeat.waveforms import Waveforms
 
-_PAGE_FLIGHTS = 4_096
+#: Flights in order, with the columns of `_LISTED`.
+Listing = NDArray[np.void]
+
+_PAGE_FLIGHTS = 8_000
 _PAGE_BYTES = 16 * 2**20
+_LISTED = np.dtype(
+    [("flown_at", "M8[us]"), ("digest", "i8"), ("trap_id", "i4"), ("temperature_c", "f4"), ("size", "i4")]
+)
+_STORED = np.dtype([("place", "i8"), ("sample_rate_hz", "i4"), ("sample_bytes", "i2")])
 
 
 def count_outdated(connection: Connection, chosen: Selection, lineup: Lineup) -> int:
@@ -25,41 +34,55 @@ def count_outdated(connection: Connection, chosen: Selection, lineup: Lineup) ->
 
 
 def next_outdated(
-    connection: Connection, chosen: Selection, lineup: Lineup, after: rollups.Key | None
-) -> list[list[Any]]:
-    """The next such flights in order, in groups of bounded size for `frames_of`. Empty when none is left."""
+    connection: Connection, chosen: Selection, lineup: Lineup, after: Listing | None
+) -> list[Listing]:
+    """The next such flights, in groups of bounded size for `frames_of`. Empty when none is left."""
     query, arguments = _outdated(connection, chosen, lineup)
-    if after:
+    if after is not None:
         query += " AND flown_at >= %(time)s AND (flown_at, digest) > (%(time)s, %(digest)s)"
-        arguments |= {"time": after[0], "digest": after[1]}
-    query = f"SELECT flown_at, digest, trap_id, temperature_c, octet_length(samples) AS size {query}"
+        arguments["time"] = from_us(int(after["flown_at"][-1].astype(np.int64)))
+        arguments["digest"] = int(after["digest"][-1])
+    query = f"""
+        SELECT {gathered(_LISTED)} AS listed FROM (
+            SELECT flown_at, digest, trap_id, coalesce(temperature_c, 'NaN') AS temperature_c,
+                octet_length(samples) AS size
+            {query} ORDER BY flown_at, digest LIMIT {_PAGE_FLIGHTS}
+        ) AS page
+    """
     with walking_an_index(connection):
-        rows = connection.execute(
-            f"{query} ORDER BY flown_at, digest LIMIT {_PAGE_FLIGHTS}", arguments, binary=True
-        ).fetchall()
-    groups: dict[int, list[Any]] = {}
-    for row, end in zip(rows, np.cumsum([row.size for row in rows]).tolist(), strict=True):
-        groups.setdefault(end // _PAGE_BYTES, []).append(row)
-    return list(groups.values())
+        (page,) = connection.execute(query, arguments, binary=True)
+    listed = ungathered(page.listed, _LISTED)
+    edges = np.flatnonzero(np.diff(np.cumsum(listed["size"]) // _PAGE_BYTES)) + 1
+    return np.split(listed, edges) if len(listed) else []
 
 
-def frames_of(connection: Connection, rows: list[Any]) -> FrameBatch:
-    wanted = {(row.flown_at, row.digest): row for row in rows}
-    query = f"SELECT * FROM waveforms WHERE {rollups.CHOSEN}"
-    found = connection.execute(query, rollups.chosen(list(wanted)), binary=True).fetchall()
-    rows = [wanted[row.flown_at, row.digest] for row in found]
-    query = "SELECT id, sensor_type FROM traps WHERE id = ANY(%s)"
-    sensor_types = dict(connection.execute(query, [list({row.trap_id for row in rows})]).fetchall())
-    flights = np.zeros(len(rows), FLIGHT)
-    flights["time_us"] = [to_us(row.flown_at) for row in rows]
-    flights["sensor_type"] = [sensor_types[row.trap_id] for row in rows]
+def frames_of(connection: Connection, listed: Listing) -> FrameBatch:
+    """Those whose waveforms are still kept."""
+    (found,) = connection.execute(
+        f"""
+        SELECT {gathered(_STORED)} AS stored, coalesce(string_agg(samples, ''), '') AS samples
+        FROM unnest(%(flown_at)s::timestamptz[], %(digest)s::bigint[]) WITH ORDINALITY AS k (flown_at, digest, place)
+        JOIN waveforms w USING (flown_at, digest) WHERE w.flown_at BETWEEN %(first)s AND %(last)s
+        """,
+        rollups.chosen(listed["flown_at"], listed["digest"]),
+        binary=True,
+    )
+    stored = ungathered(found.stored, _STORED)
+    listed = listed[stored["place"] - 1]
+    flights = np.zeros(len(listed), FLIGHT)
+    flights["time_us"] = listed["flown_at"].astype(np.int64)
     for name in ("digest", "trap_id", "temperature_c"):
-        flights[name] = [getattr(row, name) for row in rows]
+        flights[name] = listed[name]
+    trap_ids, which = np.unique(listed["trap_id"], return_inverse=True)
+    traps = connection.execute(
+        "SELECT sensor_type FROM traps WHERE id = ANY(%s::integer[]) ORDER BY id", [trap_ids]
+    )
+    flights["sensor_type"] = np.array([trap.sensor_type for trap in traps], FLIGHT["sensor_type"])[which]
     waveforms = Waveforms(
-        np.frombuffer(b"".join(row.samples for row in found), np.uint8),
-        np.array([len(row.samples) // row.sample_bytes for row in found], np.int32),
-        np.array([row.sample_rate_hz for row in found], np.int32),
-        np.array([row.sample_bytes for row in found], np.uint8),
+        np.frombuffer(found.samples, np.uint8),
+        listed["size"] // stored["sample_bytes"],
+        stored["sample_rate_hz"],
+        stored["sample_bytes"].astype(np.uint8),
     )
     return FrameBatch(flights, waveforms)
 

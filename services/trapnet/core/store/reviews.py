@@ -14,9 +14,9 @@ MAX_NOTE_LENGTH = 2_000
 def add(connection: Connection, request: ReviewDetectionsRequest, key_id: int) -> int:
     given = dict(zip(("taxon", "rank", "sex"), given_answer(request), strict=True))
     keys = list({flight_key(text) for text in request.ids})
-    arguments = rollups.chosen(keys) | given
+    arguments = rollups.chosen_keys(keys) | given
     arguments |= {"verdict": request.verdict, "note": request.note, "key": key_id, "sampled": request.sampled}
-    with rollups.recounting(connection, keys):
+    with rollups.recounting(connection, arguments):
         connection.execute(
             f"UPDATE reviews SET in_force = false WHERE in_force AND {rollups.CHOSEN}", arguments
         )

@@ -4,39 +4,54 @@ Locks are always taken in one order, so that writers cannot deadlock: the rollup
 answers by key, then counts by key.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from trapnet.core.runtime.flights import MICROSECOND, to_us
 from trapnet.core.store import effort, packs
+from trapnet.core.store.columns import timestamps
 from trapnet.core.store.database import Connection
 
 Key = tuple[datetime, int]
 
 _ROLLUP_LOCK = 0x7472_6170_0002
 
-#: The columns that a change to the counts needs, in the order that `adding` takes them.
-_COUNTED = "flown_at, trap_id, model_id, taxon, sex"
-_IS_COUNTED = "rank <> 'none' AND doubtful_time IS NULL"
-#: Matches the flights of `chosen(keys)`. The bounds let TimescaleDB skip the other chunks.
+#: Matches the flights that `chosen` was given. The bounds let TimescaleDB skip the other chunks.
 CHOSEN = """
     flown_at BETWEEN %(first)s AND %(last)s
-    AND (flown_at, digest) IN (SELECT * FROM unnest(%(times)b::timestamptz[], %(digests)b::bigint[]))
+    AND (flown_at, digest) IN (SELECT unnest(%(flown_at)s::timestamptz[]), unnest(%(digest)s::bigint[]))
 """
 
 
-def chosen(keys: Sequence[Key]) -> dict[str, object]:
-    times, digests = (list(column) for column in zip(*keys, strict=True))
-    return {"times": times, "digests": digests, "first": min(times), "last": max(times)}
+def chosen(times: NDArray[np.datetime64], digests: NDArray[np.int64]) -> dict[str, Any]:
+    first, last = (time.item().replace(tzinfo=UTC) for time in (times.min(), times.max()))
+    return {"flown_at": times, "digest": digests, "first": first, "last": last}
+
+
+def chosen_keys(keys: Sequence[Key]) -> dict[str, Any]:
+    times_us, digests = np.array([(to_us(time), digest) for time, digest in keys], np.int64).T
+    return chosen(timestamps(times_us), digests)
+
+
+def tally(detections: str) -> str:
+    """The query for what these dated detections add to the counts."""
+    return f"""
+        SELECT {effort.local_day("flown_at")} AS day, trap_id, model_id, taxon, sex, count(*)
+        FROM ({detections}) AS detected WHERE rank <> 'none' GROUP BY 1, 2, 3, 4, 5
+    """
 
 
 def adding(changes: str) -> str:
-    """The statement that adds a query's `(flown_at, trap_id, model_id, taxon, sex, change)` to the counts."""
+    """The statement that adds a query's `(day, trap_id, model_id, taxon, sex, change)` to the counts."""
     return f"""
         INSERT INTO daily_counts
-        SELECT (flown_at AT TIME ZONE (SELECT time_zone FROM programme))::date,
-            trap_id, model_id, taxon, sex, sum(change)
-        FROM ({changes}) AS changes ({_COUNTED}, change)
+        SELECT day, trap_id, model_id, taxon, sex, sum(change)
+        FROM ({changes}) AS changes (day, trap_id, model_id, taxon, sex, change)
         GROUP BY 1, 2, 3, 4, 5 HAVING sum(change) <> 0
         ORDER BY 1, 2, 3, 4, 5
         ON CONFLICT (day, trap_id, model_id, taxon, sex) DO UPDATE SET count = daily_counts.count + excluded.count
@@ -58,26 +73,26 @@ def rebuild(connection: Connection) -> None:
     connection.execute("DELETE FROM daily_counts; DELETE FROM packs")
     effort.rebuild(connection)
     for window in effort.windows(connection):
-        connection.execute(
-            adding(f"SELECT {_COUNTED}, 1 FROM ({effort.DETECTED}) AS d WHERE rank <> 'none'"), window
-        )
+        connection.execute(adding(tally(effort.DETECTED)), window)
 
 
 @contextmanager
-def recounting(connection: Connection, keys: Sequence[Key]) -> Iterator[None]:
-    """Lock these detections while the caller changes their answers or reviews, then move their counts."""
+def recounting(connection: Connection, flights: Mapping[str, Any]) -> Iterator[None]:
+    """Lock the `chosen` flights while the caller changes their answers or reviews, then move their counts."""
     join_writers(connection)
-    arguments = chosen(keys)
-    connection.execute(f"SELECT FROM flights WHERE {CHOSEN} ORDER BY flown_at, digest FOR UPDATE", arguments)
     connection.execute(
-        "CREATE TEMP TABLE IF NOT EXISTS counted_before ON COMMIT DELETE ROWS"
-        f" AS SELECT {_COUNTED} FROM detections WITH NO DATA"
+        f"SELECT count(*) FROM (SELECT FROM flights WHERE {CHOSEN} ORDER BY flown_at, digest FOR UPDATE) AS f",
+        flights,
     )
-    counted = f"FROM detections WHERE {_IS_COUNTED} AND {CHOSEN}"
-    connection.execute(f"INSERT INTO counted_before SELECT {_COUNTED} {counted}", arguments)
+    counted = tally(f"SELECT * FROM ({effort.DETECTED}) AS d WHERE {CHOSEN}")
+    flights = {**flights, "since": flights["first"], "until": flights["last"] + MICROSECOND}
+    connection.execute(f"CREATE TEMP TABLE counted_before AS {counted}", flights)
     yield
-    changes = f"SELECT *, -1 FROM counted_before UNION ALL SELECT {_COUNTED}, 1 {counted}"
-    connection.execute(adding(changes), arguments)
+    before = "SELECT day, trap_id, model_id, taxon, sex, -count FROM counted_before"
+    connection.execute(adding(f"{before} UNION ALL {counted}"), flights)
+    connection.execute("DROP TABLE counted_before")
     # A confirmation moves no count, but its flight is no longer one to correct.
-    days = f"SELECT DISTINCT {effort.local_day('flown_at')} FROM unnest(%(times)b::timestamptz[]) AS flown_at"
-    connection.execute(f"INSERT INTO stale_days {days}", arguments)
+    days = (
+        f"SELECT DISTINCT {effort.local_day('flown_at')} FROM unnest(%(flown_at)s::timestamptz[]) AS flown_at"
+    )
+    connection.execute(f"INSERT INTO stale_days {days}", flights)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from trapnet.core.runtime.flights import from_us, to_us
 from trapnet.core.store import collections, places, programme, rollups, traps, treatments
-from trapnet.core.store.copy import copy_rows, real_arrays, timestamps
+from trapnet.core.store.columns import copy_rows, real_arrays, timestamps
 from trapnet.core.store.database import Connection
 from trapnet.core.surveillance.city import DAY_S, INVADER, LABELS, TREATED_ZONE, City
 from trapnet.core.surveillance.collections import Catch, Collection, Reading

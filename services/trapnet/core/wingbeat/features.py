@@ -1,5 +1,6 @@
 """Everything that is measured of a flight, for a whole batch at once."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from trapnet.core.wingbeat import flags, frame, outline
 from trapnet.core.wingbeat.frame import FRAME, RATE_HZ, STEP, Floats
 from trapnet.core.wingbeat.fundamental import Comb, find_comb
 from trapnet.core.wingbeat.quality import Quality
-from trapnet.core.wingbeat.spectrum import BIN_HZ, BINS, STEP_WEIGHTS, decibels, spectra, whole_power
+from trapnet.core.wingbeat.spectrum import BIN_HZ, BINS, STEP_WEIGHTS, decibels, mfcc, spectra, whole_power
 from trapnet.core.wingbeat.waveforms import Waveforms
 
 #: Raised whenever a feature's meaning changes, since a model is only valid for the features it learnt from.
@@ -32,8 +33,12 @@ WHOLE_BINS = 192
 
 Features = dict[str, NDArray[Any]]
 
-#: Flights analysed together. More would only spill out of the processor's cache.
-_CHUNK = 256
+#: `extract_compact` gives these in 16 bits, as steps above a floor.
+_LEVELS = ("psd_db", "spectrogram", "whole_psd_db")
+_FLOOR_DB, _STEPS_PER_DB = np.float32(-200), np.float32(256)
+
+#: Flights analysed together. Each round costs half a millisecond, and more would spill out of the cache.
+_CHUNK = 512
 #: From this many samples, a recording has something to add to its strongest frame.
 _LONG = FRAME * 5 // 4
 
@@ -63,9 +68,26 @@ def extract(waveforms: Waveforms, *, quietest: bool = False) -> Features:
     >>> extract(flights.waveforms)["f0_hz"].round(-1).tolist()
     [400.0, 600.0]
     """
+    compact = extract_compact(waveforms, quietest=quietest)
+    return expand(compact, [*compact, "mfcc"])
+
+
+def extract_compact(waveforms: Waveforms, *, quietest: bool = False) -> Features:
+    """The same features in two fifths of the bytes, to be sent on. `expand` reads them."""
     if len(waveforms) <= _CHUNK:
         return _extract(waveforms, quietest)
     return join([_extract(part, quietest) for part in _chunks(waveforms)])
+
+
+def expand(compact: Features, names: Iterable[str]) -> Features:
+    """The features with these names, as `extract` gives them."""
+
+    def feature(name: str) -> NDArray[Any]:
+        if name == "mfcc":
+            return mfcc(feature("spectrogram"))
+        return compact[name] / _STEPS_PER_DB + _FLOOR_DB if name in _LEVELS else compact[name]
+
+    return {name: feature(name) for name in names}
 
 
 def join(parts: list[Features]) -> Features:
@@ -134,13 +156,18 @@ def _extract(waveforms: Waveforms, quietest: bool) -> Features:
     for values in measures.values():
         values[~insect] = np.nan
     return {
-        "psd_db": found.psd_db,
-        "spectrogram": found.spectrogram,
-        "mfcc": found.mfcc,
-        "whole_psd_db": decibels(whole),
+        "psd_db": _in_steps(found.psd_db),
+        "spectrogram": _in_steps(found.spectrogram),
+        "whole_psd_db": _in_steps(decibels(whole)),
         **measures,
         "quality": quality.astype(np.uint8),
     }
+
+
+def _in_steps(level_db: Floats) -> NDArray[np.uint16]:
+    steps = level_db * _STEPS_PER_DB
+    steps += np.float32(0.5) - _FLOOR_DB * _STEPS_PER_DB
+    return steps.clip(0, 2**16 - 1, out=steps).astype(np.uint16)
 
 
 def _strongest(blocks: list[_Block], count: int) -> tuple[Floats, Floats]:

@@ -26,14 +26,12 @@ _DENSITY = np.float32(2 / (RATE_HZ * np.sum(_WINDOW.astype(float) ** 2)))
 
 
 class Spectra(NamedTuple):
-    """Per frame. The spectrogram and MFCC hold the first segment's 16 values, then the second's, and so on."""
+    """Per frame. The spectrogram holds the first segment's 16 values, then the second's, and so on."""
 
     #: (n, 257) dB/Hz, as `scipy.signal.welch(frame, 9603, nperseg=512)`.
     psd_db: Floats
     #: (n, 144) dB, as librosa's `melspectrogram` and `power_to_db`, uncentred and with no `top_db`.
     spectrogram: Floats
-    #: (n, 144), as librosa's `mfcc` of that spectrogram.
-    mfcc: Floats
     #: (n, 257) power per Hz, averaged over all nine segments: steadier than Welch's three, for finding peaks.
     power: Floats
 
@@ -74,9 +72,12 @@ def spectra(frames: Floats) -> Spectra:
     welch, power = sums[:, 0], np.ascontiguousarray(sums[:, 1])
     welch[:, 0], welch[:, 1] = squares[:, 0], squares[:, 1] + squares[:, 2]
     welch[:, :: BINS - 1] /= 2
-    mel_db = decibels(mel, 1e-10)
-    flat = (count, SEGMENTS * MEL_BANDS)
-    return Spectra(decibels(welch), mel_db.reshape(flat), (mel_db @ _COSINES).reshape(flat), power)
+    return Spectra(decibels(welch), decibels(mel, 1e-10).reshape(count, SEGMENTS * MEL_BANDS), power)
+
+
+def mfcc(spectrogram: Floats) -> Floats:
+    """Shape (n, 144), as librosa's `mfcc` of that spectrogram."""
+    return (spectrogram.reshape(-1, SEGMENTS, MEL_BANDS) @ _COSINES).reshape(spectrogram.shape)
 
 
 def whole_power(signal: Floats) -> Floats:
@@ -105,7 +106,11 @@ def unpack(squares: Floats) -> Floats:
     """Squared magnitudes, from the squares of packed transforms of an even length."""
     rows = squares.reshape(-1, squares.shape[-1])
     power = np.empty((len(rows), rows.shape[1] // 2 + 1), np.float32)
-    np.add(rows[:, 1:-1:2], rows[:, 2::2], out=power[:, 1:-1])
+    # One pass over the flat array is twice as fast as one row by row. It muddles only the two ends of each row.
+    flat = rows.ravel()
+    pairs = np.empty(len(flat) // 2, np.float32)
+    np.add(flat[1:-1:2], flat[2::2], out=pairs[1:])
+    power[:, :-1] = pairs.reshape(len(rows), rows.shape[1] // 2)
     power[:, 0], power[:, -1] = rows[:, 0], rows[:, -1]
     return power.reshape(*squares.shape[:-1], power.shape[1])
 

@@ -68,11 +68,13 @@ class Waveforms:
         if not len(self):
             return
         kinds = self.sample_count.astype(np.int64) << 28 | self.sample_rate_hz << 3 | self.sample_bytes
-        order = np.argsort(kinds, kind="stable")
-        edges = np.flatnonzero(np.diff(kinds[order])) + 1
-        grouped = self.take(order) if len(edges) else self
+        if (kinds == kinds[0]).all():
+            grouped, groups = self, [np.arange(len(self))]
+        else:
+            order = np.argsort(kinds, kind="stable")
+            grouped, groups = self.take(order), np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1)
         start = 0
-        for rows in np.split(order, edges):
+        for rows in groups:
             count, width = int(self.sample_count[rows[0]]), int(self.sample_bytes[rows[0]])
             stop = start + len(rows) * count * width
             samples = grouped.data[start:stop].view(SAMPLE_TYPES[width]).reshape(len(rows), count)
