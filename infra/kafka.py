@@ -108,6 +108,8 @@ class Kafka:
         if self._server:
             self._server.kill()
 
+    close = kill
+
 
 def _programs() -> Path:
     """A folder with `java` and `mvn`: the system's if Java is 17 or later, or else conda-forge's."""

@@ -1,13 +1,12 @@
 import os
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from infra.kafka import Kafka
 from infra.timescale import timescale
-from tests.platforms import Standalone, Streaming, scratch_database
+from tests.platforms import REFERENCE_DATA, Standalone, Streaming, scratch_database
 from trapnet.core.store.database import Database
 from trapnet.core.store.schema import set_up
 
@@ -17,11 +16,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def reference_data():
-    """Real recordings and photos, whose licences keep them out of this repository."""
-    folder = Path(os.environ.get("TRAPNET_REFERENCE_DATA", Path(__file__).parents[2] / "shared/data"))
-    if not folder.is_dir():
-        pytest.skip(f"no reference data at {folder}; set TRAPNET_REFERENCE_DATA")
-    return folder.resolve()
+    if not REFERENCE_DATA.is_dir():
+        pytest.skip(f"no reference data at {REFERENCE_DATA}; set TRAPNET_REFERENCE_DATA")
+    return REFERENCE_DATA
 
 
 @pytest.fixture(scope="session")

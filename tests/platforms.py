@@ -7,6 +7,7 @@ import time
 import uuid
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -18,10 +19,15 @@ from trapnet.client import Client
 from trapnet.client.recordings import recording_item
 from trapnet.core.runtime.keys import new_secret
 from trapnet.core.runtime.tether import Tethered
+from trapnet.core.store.embedded import running_url
 from trapnet.core.wingbeat.frame import RATE_HZ
 from trapnet.core.wingbeat.simulator import simulate_flights
 
 JUNE = datetime(2025, 6, 2, 12, tzinfo=UTC)
+#: Real recordings, photos and trap records, whose licences keep them out of this repository.
+REFERENCE_DATA = Path(
+    os.environ.get("TRAPNET_REFERENCE_DATA", Path(__file__).parents[2] / "shared/data")
+).resolve()
 
 
 def unique(prefix):
@@ -62,13 +68,15 @@ def scratch_database(server_url):
 
 
 class Platform:
-    """Has `key`, `addresses` (by service and protocol), and the admin's clients `query` and `gateway`."""
+    """Has `key`, `database_url`, `address(service, protocol)`, and the admin's clients `query` and `gateway`."""
 
     scheme = ""
 
     def connect(self):
-        self.query = Client(self.scheme + self.address("query", "grpc"), self.key)
-        self.gateway = Client(self.scheme + self.address("gateway", "grpc"), self.key)
+        self.query, self.gateway = self.client("query", self.key), self.client("gateway", self.key)
+
+    def client(self, service, key):
+        return Client(self.scheme + self.address(service, "grpc"), key)
 
     def close(self):
         self.query.close()
@@ -126,6 +134,7 @@ class Standalone(Platform):
         assert "ready" in line, journal.read_text()
         self._addresses = dict(re.findall(r"(\w+) (?:http://)?(127\.0\.0\.1:\d+)", line))
         self.key = (self.folder / "admin.key").read_text().strip()
+        self.database_url = running_url(self.folder)
         self.connect()
         return self
 

@@ -1,27 +1,20 @@
 """How soon each page is usable in Chromium, and what 30 open overviews cost ingest.
 
-python -m tests.benchmarks.dashboard SERVER_URL [DETECTIONS]
-
-Pages are timed on the surveillance benchmark's city. Ingest is timed in standalone, where the dashboard shares
+Pages are timed on the city of 20 million detections. Ingest is timed in standalone, where the dashboard shares
 the gateway's process, on a city of as many traps and years but fewer flights.
 """
 
-import json
 import multiprocessing
 import statistics
-import sys
-import tempfile
 import time
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
-
-import numpy as np
 
 from infra.chromium import chromium
 from infra.stack import Service
-from tests.benchmarks.pipeline import backlog
-from tests.benchmarks.surveillance import DAYS, DETECTIONS, KEY, TRAPS, big_city
+from tests.benchmarks.backlogs import TRAPS, backlog, drain
+from tests.benchmarks.city import DAYS, KEY, big_city
+from tests.benchmarks.results import budget, rate
 from tests.platforms import Standalone
 from trapnet.cli.standalone import run_standalone
 from trapnet.client.instance import DataFolder
@@ -48,14 +41,12 @@ PAGES = {
     "admin": ("/admin", "tbody tr"),
 }
 BROWSERS = 30
-_FRAMES = 60_000
+_FRAMES = 100 * TRAPS
 
 
-def run(rng, database_url, detections=DETECTIONS):
-    """A page's baseline is one second. That of ingest is the same upload with no browser open."""
-    with tempfile.TemporaryDirectory() as folder:
-        yield from page_times(big_city(rng, database_url, detections), Path(folder))
-        yield from ingest(rng, Path(folder) / "standalone")
+def run(bench):
+    yield from page_times(big_city(bench), bench.folder)
+    yield from ingest(bench.rng, bench.folder / "standalone")
 
 
 def page_times(url, folder):
@@ -71,18 +62,12 @@ def page_times(url, folder):
         page = _signed_in(running.enter_context(chromium()), dashboard.address("http"), KEY).new_page()
         for name, (path, drawn) in PAGES.items():
             # The median of three, with the scripts cached as they are after a person's first visit.
-            usable_ms, server_ms = sorted([_load(page, path, drawn) for _ in range(4)][1:])[1]
-            print(f"{name}: {server_ms:.0f} ms of it in the server", file=sys.stderr)
-            yield {
-                "name": f"page: {name}",
-                "unit": "ms",
-                "ours": usable_ms,
-                "baseline": 1_000,
-                "ratio": 1_000 / usable_ms,
-            }
+            usable_ms = statistics.median([_load(page, path, drawn) for _ in range(4)][1:])
+            yield budget(f"page, {name}", "ms", usable_ms, 1_000)
 
 
 def ingest(rng, folder):
+    """The baseline is the same upload with no browser open."""
     (seeding := multiprocessing.get_context("spawn").Process(target=_seed, args=(folder, rng))).start()
     seeding.join()
     with closing(Standalone(folder).start()) as platform, chromium() as browser:
@@ -92,15 +77,7 @@ def ingest(rng, folder):
         def frames_per_s():
             # Each upload is later than the last, so that every browser's live list keeps changing.
             start = datetime.now(UTC) - timedelta(seconds=86_400 + 600 * next(days))
-            requests = list(backlog(rng, traps, _FRAMES // 2, start)) + list(
-                backlog(rng, traps, _FRAMES // 2, start)
-            )
-            began = time.perf_counter()
-            assert all(
-                answer.results[0].accepted
-                for answer in platform.gateway.ingest_api.UploadStream(iter(requests))
-            )
-            return _FRAMES / (time.perf_counter() - began)
+            return _FRAMES / drain(platform, backlog(rng, traps, _FRAMES, start))
 
         frames_per_s()
         alone = [frames_per_s(), frames_per_s()]
@@ -112,13 +89,7 @@ def ingest(rng, folder):
         context.close()
         time.sleep(35)  # The server waits this long for a page to come back.
         baseline = statistics.median([*alone, frames_per_s()])
-    yield {
-        "name": f"ingest, {BROWSERS} browsers",
-        "unit": "frames/s",
-        "ours": watched,
-        "baseline": baseline,
-        "ratio": watched / baseline,
-    }
+    yield rate(f"pipeline, standalone, with {BROWSERS} browsers open", watched, baseline)
 
 
 def _seed(folder, rng):
@@ -147,14 +118,9 @@ def _signed_in(browser, address, key):
 
 
 def _load(page, path, drawn):
-    """Milliseconds until the page is drawn and takes clicks, and until the server answered."""
+    """Milliseconds until the page is drawn and takes clicks."""
     assert page.goto(path, wait_until="commit").status == 200
     usable = page.wait_for_function(
         "drawn => window.did_handshake && document.querySelector(drawn) && performance.now()", arg=drawn
     )
-    return usable.json_value(), page.evaluate("performance.getEntriesByType('navigation')[0].responseStart")
-
-
-if __name__ == "__main__":
-    for result in run(np.random.default_rng(), sys.argv[1], *map(int, sys.argv[2:])):
-        print(json.dumps(result), flush=True)
+    return usable.json_value()

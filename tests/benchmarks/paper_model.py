@@ -9,7 +9,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tests.benchmarks.plain_script import PaperModel
+from tests.benchmarks.baselines.paper import PaperModel
 from trapnet.core.wingbeat.answers import Certainty
 from trapnet.core.wingbeat.features import extract
 from trapnet.core.wingbeat.graph import Graph, Tree

@@ -1,105 +1,89 @@
-"""Frames from the gateway to committed rows, in both ways to run, and reclassifying them."""
+"""Backlogs from the gateway to committed rows, in both ways to run, and reclassifying them."""
 
 import time
-from contextlib import closing
 from datetime import timedelta
 
-import psycopg
-from kafka import KafkaAdminClient
-
-from tests.benchmarks import baseline, live, paper_model
-from tests.benchmarks.usage import cost_per_frame
-from tests.platforms import JUNE, Standalone, Streaming, scratch_database
-from trapnet.client.recordings import recording_item
-from trapnet.core.runtime import lag
-from trapnet.core.runtime.kafka import client_options
-from trapnet.core.runtime.settings import Settings
+from tests.benchmarks import floors, paper_model
+from tests.benchmarks.backlogs import TRAPS, WAYS, activate, backlog, drain, real_recordings, running, stored
+from tests.benchmarks.baselines import pipeline as plain
+from tests.benchmarks.processes import usage
+from tests.benchmarks.results import budget, cost, growth, rate
+from tests.platforms import JUNE
 from trapnet.core.wingbeat.frame import RATE_HZ
 from trapnet.core.wingbeat.simulator import simulate_flights
-from trapnet.v1.ingest_pb2 import UploadStreamRequest
-from trapnet.v1.models_pb2 import ActivateModelRequest, ReclassifyRequest
+from trapnet.v1.models_pb2 import ReclassifyRequest
 
-TRAPS = 500
-#: Each trap returns from an outage with this many frames a request, spread over a day.
-FRAMES_PER_REQUEST = 100
-
-
-def run(rng, servers, *, frames=150_000, ways=("streaming", "standalone")):
-    model = paper_model.train(rng)
-    with scratch_database(servers.database_url) as url:
-        plain = baseline.frames_per_second(model, simulate_flights(frames // 25, rng).samples, url)
-    for way in ways:
-        with scratch_database(servers.database_url) as url:
-            folder = servers.folder / f"pipeline-{way}"
-            platform = (
-                Streaming(folder, servers.kafka, url, topic_partitions=6)
-                if way == "streaming"
-                else Standalone(folder)
-            )
-            with closing(platform.start()):
-                suffix = "" if way == "streaming" else "_standalone"
-                for name, rate in _measure(platform, model, rng, frames):
-                    yield {
-                        "name": name + suffix,
-                        "unit": "frames/s",
-                        "ours": rate,
-                        "baseline": plain,
-                        "ratio": rate / plain,
-                    }
+#: For each input: its frames, its first day, and the days that it is spread over. The first is also the warm-up.
+_INPUTS = {
+    "five years": (100_000, JUNE - timedelta(1_900), 1_826),
+    "small": (40_000, JUNE - timedelta(20), None),
+    "large": (400_000, JUNE, None),
+    "real recordings": (20_000, JUNE + timedelta(20), None),
+}
+_SERVICES = ("gateway", "features", "classifier", "writer")
+_SERVICE_MB = 300
 
 
-def backlog(rng, traps, frames, start):
-    samples = simulate_flights(frames, rng).samples
-    seconds = rng.uniform(0, 86_400, frames).reshape(-1, FRAMES_PER_REQUEST)
-    for index, offsets in enumerate(seconds):
-        day = start + timedelta(days=index // len(traps))
-        rows = samples[index * FRAMES_PER_REQUEST :]
-        items = [
-            recording_item(row, RATE_HZ, day + timedelta(seconds=offset), temperature_c=25)
-            for row, offset in zip(rows, sorted(offsets), strict=False)
-        ]
-        yield UploadStreamRequest(upload={"trap": traps[index % len(traps)], "items": items})
+def run(bench):
+    model, other = paper_model.train(bench.rng), paper_model.train(bench.rng)
+    frames = simulate_flights(20_000, bench.rng).samples
+    baselines = dict.fromkeys(_INPUTS, plain.measure(model, frames, RATE_HZ, bench.database_url))
+    if bench.real:
+        samples, rate_hz = real_recordings(bench)
+        baselines["real recordings"] = plain.measure(model, samples * 20, rate_hz, bench.database_url)
+    else:
+        del baselines["real recordings"]
+    floor_us = floors.measure(bench, model)
+    for way in WAYS:
+        with running(bench, way) as platform:
+            activate(platform, model.onnx, "paper")
+            yield from _pipeline(bench, platform, way, baselines, floor_us)
+            activate(platform, other.onnx, "another")
+            yield from _reclassify(platform, way, baselines)
 
 
-def activate(platform, data, name):
-    platform.query.register_model(data, name=name)
-    platform.query.model_api.ActivateModel(ActivateModelRequest(name=name))
-    time.sleep(2)
-
-
-def _measure(platform, model, rng, frames):
+def _pipeline(bench, platform, way, baselines, floor_us):
     traps = [platform.new_trap() for _ in range(TRAPS)]
-    activate(platform, model.onnx, "paper")
-    warm_up = frames // 10
-    _drain(platform, list(backlog(rng, traps, warm_up, JUNE - timedelta(days=1))), warm_up)
-    requests = list(backlog(rng, traps, frames, JUNE))
-    with cost_per_frame("pipeline", frames):
-        yield "pipeline", frames / _drain(platform, requests, warm_up + frames)
-    activate(platform, paper_model.train(rng, 1_000).onnx, "another")
-    with cost_per_frame("reclassify", warm_up + frames):
+    times = {}
+    for title, baseline in baselines.items():
+        frames, start, days = _INPUTS[title]
+        recordings = real_recordings(bench) if title == "real recordings" else None
+        requests = backlog(bench.rng, traps, frames, start, days=days, recordings=recordings)
+        before, _ = usage()
+        times[title] = drain(platform, requests)
+        after, peaks = usage()
+        yield rate(_name("pipeline", way, title), frames / times[title], baseline.frames_per_s)
+        if title == "large":
+            for program in floor_us if way == "streaming" else ("standalone", "PostgreSQL"):
+                spent_us = (after[program] - before[program]) * 1e6 / frames
+                floor = floor_us.get(program) or sum(floor_us[name] for name in _SERVICES[:3])
+                yield cost(
+                    f"pipeline, {way}: CPU of {program} (against its floor)", "µs/frame", spent_us, floor
+                )
+    assert stored(platform) == sum(_INPUTS[title][0] for title in times)
+    yield growth(_name("pipeline", way), times["small"], times["large"])
+    if way == "streaming":
+        for service in _SERVICES:
+            yield budget(f"pipeline: memory of {service}", "MB", peaks[service], _SERVICE_MB)
+    else:
+        yield cost("pipeline, standalone: memory", "MB", peaks[way], baselines["large"].peak_mb)
+
+
+def _reclassify(platform, way, baselines):
+    times = {}
+    for title, baseline in baselines.items():
+        frames, start, days = _INPUTS[title]
+        span = {"since": start.isoformat(), "until": (start + timedelta(days or 10)).isoformat()}
         began = time.perf_counter()
-        *_, last = platform.query.model_api.Reclassify(ReclassifyRequest())
-        assert last.done == warm_up + frames
-        yield "reclassify", last.done / (time.perf_counter() - began)
-    live.latency(platform, traps, rng)
-    yield from live.call_rates(platform, traps, rng)
+        *_, last = platform.query.model_api.Reclassify(ReclassifyRequest(filter=span))
+        times[title] = time.perf_counter() - began
+        assert last.done == frames
+        yield rate(_name("reclassify", way, title), frames / times[title], baseline.frames_per_s)
+    yield growth(_name("reclassify", way), times["small"], times["large"])
+    if way == "streaming":
+        yield cost("reclassify: memory", "MB", usage()[1]["query"], baselines["large"].peak_mb)
 
 
-def _drain(platform, requests, total):
-    """Seconds until the database holds `total` answers and waveforms."""
-    began = time.perf_counter()
-    for response in platform.gateway.ingest_api.UploadStream(iter(requests)):
-        assert response.results[0].accepted
-    if isinstance(platform, Standalone):
-        return time.perf_counter() - began
-    with psycopg.connect(platform.database_url, autocommit=True) as connection:
-        while (
-            connection.execute("SELECT coalesce(sum(cardinality(digest)), 0) FROM arrivals").fetchone()[0]
-            < total
-        ):
-            time.sleep(0.1)
-    settings = Settings.read(**platform.settings)
-    with closing(KafkaAdminClient(**client_options(settings))) as admin:
-        while lag.unread(admin, settings, "writer"):
-            time.sleep(0.1)
-    return time.perf_counter() - began
+def _name(*parts):
+    """The headline figures are those for streaming and the large input."""
+    return ", ".join(part for part in parts if part not in ("streaming", "large"))

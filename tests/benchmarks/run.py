@@ -1,50 +1,62 @@
-"""`make bench`: times each feature beside its baseline, on inputs from a fresh seed. A higher ratio is better."""
+"""`make bench`: times each feature beside its baseline, on inputs from a fresh seed."""
 
 import json
 import tempfile
 from contextlib import closing
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from types import SimpleNamespace
 
 import click
 import numpy as np
 
 from infra.kafka import Kafka
 from infra.timescale import timescale
+from tests.platforms import REFERENCE_DATA
 
-SUITES = {
-    "pipeline": lambda suite, rng, servers: suite.run(rng, servers),
-    "wing_upload": lambda suite, rng, servers: suite.run(rng, servers),
-    "wingbeat": lambda suite, rng, _servers: suite.run(rng),
-    "surveillance": lambda suite, rng, servers: suite.run(rng, servers.database_url),
-    "dashboard": lambda suite, rng, servers: suite.run(rng, servers.database_url),
-}
+SUITES = (
+    *("pipeline", "ingest", "features", "classify", "train", "wing"),
+    *("startup", "backup", "imports", "queries", "dashboard"),
+)
 RESULTS = Path("build/bench.json")
 
 
+@dataclass(frozen=True)
+class Bench:
+    """What a suite's `run` is given. It yields results."""
+
+    rng: np.random.Generator
+    #: Its own, and removed after it.
+    folder: Path
+    kafka: Kafka
+    database_url: str
+    #: None when the real data is not there.
+    real: Path | None
+
+
 @click.command()
-@click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)))
+@click.argument("suites", nargs=-1, type=click.Choice(SUITES))
 @click.option("--seed", type=int)
 def main(suites, seed):
     seed = np.random.SeedSequence(seed).entropy
     print(f"seed {seed}")
+    if not (real := REFERENCE_DATA if REFERENCE_DATA.is_dir() else None):
+        print(
+            f"no reference data at {REFERENCE_DATA}, so the real inputs are left out; set TRAPNET_REFERENCE_DATA"
+        )
     results = []
     RESULTS.parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as path, closing(timescale(Path(path) / "timescale")) as database:
         database.start()
-        (kafka := Kafka(Path(path) / "kafka")).start()
-        servers = SimpleNamespace(folder=Path(path), kafka=kafka.address, database_url=database.url())
-        try:
-            for name in suites or SUITES:
-                suite = import_module(f"tests.benchmarks.{name}")
-                for result in SUITES[name](suite, np.random.default_rng(seed), servers):
-                    line = "{name:28} {ours:12,.3f} {unit:9} baseline {baseline:10,.3f}  ratio {ratio:6.1f}"
-                    print(line.format_map(result), flush=True)
-                    results.append(result)
+        for name in suites or SUITES:
+            with tempfile.TemporaryDirectory() as folder, closing(Kafka(Path(folder) / "kafka")) as kafka:
+                bench = Bench(np.random.default_rng(seed), Path(folder), kafka, database.url(), real)
+                for result in import_module(f"tests.benchmarks.{name}").run(bench):
+                    print(
+                        "{:76} {:9} {:10,.2f}  baseline {:10,.2f}  ratio {:6.2f}".format(*result), flush=True
+                    )
+                    results.append(result._asdict())
                     RESULTS.write_text(json.dumps(results, indent=1))
-        finally:
-            kafka.kill()
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ BATCH_BYTES = 1_900_000
 FETCH_BYTES = 2 * 2**20
 MESSAGE_BYTES = 6 * 2**20
 #: A dead letter wraps a whole message, and its batch may be nearly full already.
-DEAD_LETTER_BYTES = 9 * 2**20
+DEAD_LETTER_BYTES = 8 * 2**20
 DELIVERY_TIMEOUT_S = 5
 #: A round costs milliseconds however small it is, so a stage that is keeping up rests this long after one.
 GATHER_S = 0.02

@@ -163,9 +163,13 @@ class Postgres:
             os.chown(folder, self._owner.pw_uid, self._owner.pw_gid)
 
 
+def postgres_programs() -> Path:
+    return conda_programs("postgresql-17", ["postgresql 17.*"])
+
+
 def embedded_postgres(data_folder: Path) -> Postgres:
     """The server of a standalone instance, not yet started."""
-    return Postgres(conda_programs("postgresql-17", ["postgresql 17.*"]), data_folder / "postgres", _OPTIONS)
+    return Postgres(postgres_programs(), data_folder / "postgres", _OPTIONS)
 
 
 def running_url(data_folder: Path) -> str:

@@ -1,16 +1,26 @@
-"""The baseline: the trap paper's method as a plain script. It imports nothing of trapnet."""
+"""The trap paper's method as a plain script. It imports nothing of trapnet."""
 
 from dataclasses import dataclass
 
 import librosa
 import numpy as np
 import scipy.signal
+import soxr
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import Pipeline
 
 RATE_HZ = 9_603
 # Made once, as a careful script would.
 _MEL_FILTERS = librosa.filters.mel(sr=RATE_HZ, n_fft=512, n_mels=16)
+
+
+def strongest_frame(samples, rate_hz):
+    """1,024 int16 samples at the paper's rate, around a recording's loudest moment."""
+    if (len(samples), rate_hz) == (1_024, RATE_HZ):
+        return samples
+    samples = soxr.resample(samples, rate_hz, RATE_HZ)
+    start = np.clip(np.abs(np.diff(samples)).argmax() - 512, 0, len(samples) - 1_024)
+    return samples[start : start + 1_024]
 
 
 def plain_features(samples):
@@ -42,8 +52,8 @@ class PaperModel:
     #: The same model as one of our model files.
     onnx: bytes
 
-    def classify_frame(self, samples):
-        """The baseline: (genus, sex, f0_hz) for one frame of 1,024 int16 samples."""
-        features = plain_features(samples)
+    def classify(self, samples, rate_hz):
+        """The genus, sex and fundamental of one flight."""
+        features = plain_features(strongest_frame(samples, rate_hz))
         genus = str(self.genus.predict(features["spectrogram"][None])[0])
         return genus, str(self.sex[genus].predict(features["mfcc"][None])[0]), float(features["f0_hz"])

@@ -1,4 +1,4 @@
-"""A simulated 6 MP wing photo, and the baseline for it: the published preparation alone."""
+"""The published preparation of a wing photo, alone."""
 
 import io
 import time
@@ -8,16 +8,7 @@ import numpy as np
 import skimage
 from PIL import Image
 
-from trapnet.core.wings import simulator
 from trapnet.core.wings.outline import find_outline
-
-
-def six_megapixel_jpeg(seed):
-    """A simulated photo of 3000 × 2000 pixels, three quarters of it spanned by the wing. New for each seed."""
-    degrees = np.random.default_rng(seed).uniform(-25, 25)
-    return simulator.simulate_jpeg(
-        simulator.TAXA[seed % 4], seed, size=(3000, 2000), degrees=degrees, span=1.1
-    )
 
 
 def baseline_seconds(photo_bytes):
