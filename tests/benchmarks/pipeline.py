@@ -3,6 +3,8 @@
 import time
 from datetime import timedelta
 
+import psycopg
+
 from tests.benchmarks import floors, paper_model
 from tests.benchmarks.backlogs import TRAPS, WAYS, activate, backlog, drain, real_recordings, running, stored
 from tests.benchmarks.baselines import pipeline as plain
@@ -39,6 +41,10 @@ def run(bench):
             activate(platform, model.onnx, "paper")
             yield from _pipeline(bench, platform, way, baselines, floor_us)
             activate(platform, other.onnx, "another")
+            with psycopg.connect(platform.database_url, autocommit=True) as connection:
+                # History has long been vacuumed by the time that a new model reruns it.
+                connection.execute("VACUUM ANALYZE")
+                connection.execute("CHECKPOINT")
             yield from _reclassify(platform, way, baselines)
 
 

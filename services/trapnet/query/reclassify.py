@@ -35,11 +35,11 @@ async def reclassify(database: Database, wanted: DetectionFilter) -> AsyncIterat
         return progress
 
     try:
-        after = None
-        while groups := await asyncio.to_thread(database.call, history.next_outdated, chosen, lineup, after):
+        left = chosen.span
+        while left["began"] < left["ended"]:
+            groups, left = await asyncio.to_thread(database.call, history.next_outdated, chosen, lineup, left)
             if (await lineups.fresh()).active != lineup.active:
                 raise Unavailable("the active model changed meanwhile; reclassify again to follow it")
-            after = groups[-1]
             for rows in groups:
                 if len(running) == _GROUPS_AT_ONCE:
                     yield await finish_one()

@@ -1,6 +1,7 @@
 """What every service process does around its own work: logs, probes, and stopping on a signal."""
 
 import asyncio
+import ctypes
 import gc
 import os
 import signal
@@ -19,6 +20,7 @@ from trapnet.core.runtime.settings import Settings
 
 #: Most of them wait on a server, so there are more than cores.
 _THREADS = 32
+_M_ARENA_MAX = -8
 
 
 @dataclass
@@ -66,6 +68,12 @@ class Process:
 Service = Callable[[Process], AbstractAsyncContextManager[object]]
 
 
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap of its own, and each then keeps a whole batch's worth of free memory."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
+
+
 def run_service(
     name: str,
     service: Service,
@@ -100,6 +108,7 @@ def run_service(
         if process.failure:
             raise process.failure
 
+    _share_one_heap()
     start_logs(name, settings.log_level)
     try:
         uvloop.run(main())

@@ -9,6 +9,7 @@ from trapnet.core.runtime.batches import DetectionBatch
 from trapnet.core.store import effort, rollups
 from trapnet.core.store.columns import timestamps, unnested
 from trapnet.core.store.database import Connection, written_afresh
+from trapnet.core.store.plans import joining_in_bulk
 from trapnet.core.wingbeat.features import MEASURES
 
 _INSERT = f"""
@@ -50,7 +51,7 @@ def add(connection: Connection, detections: Sequence[DetectionBatch]) -> None:
 def replace(connection: Connection, detections: Sequence[DetectionBatch]) -> None:
     """Make these answers the ones that count, for flights that have one. Earlier answers are kept."""
     columns, arguments = _arguments(detections)
-    with rollups.recounting(connection, arguments):
+    with joining_in_bulk(connection), rollups.recounting(connection, arguments):
         connection.execute(f"UPDATE answers SET counts = false WHERE counts AND {rollups.CHOSEN}", arguments)
         connection.execute(
             f"{_INSERT} FROM {unnested(columns, 'new')}"

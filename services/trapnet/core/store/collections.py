@@ -7,7 +7,7 @@ from typing import Any
 
 from trapnet.core.errors import BadInput, NotFound
 from trapnet.core.runtime.keys import unknown_trap
-from trapnet.core.store import places, programme, taxa, traps
+from trapnet.core.store import places, programme, spans, taxa, traps
 from trapnet.core.store.database import Connection
 from trapnet.core.store.messages import as_message
 from trapnet.core.store.samples import Question
@@ -234,15 +234,8 @@ def against_sensor(
         row = response.bags.add(day=bag.day, nights=bag.nights, bag_count=count, coverage=coverage)
         if coverage >= question.programme.min_coverage and not life.awaiting:
             kinds = connection.execute(
-                """
-                SELECT coalesce(r.taxon, a.taxon) AS taxon, coalesce(r.sex, a.sex) AS sex, count(*) AS flights
-                FROM flights f JOIN answers a USING (flown_at, digest)
-                LEFT JOIN reviews r ON (r.flown_at, r.digest) = (f.flown_at, f.digest) AND in_force
-                WHERE f.trap_id = ANY(%(trap)s) AND counts AND doubtful_time IS NULL
-                    AND f.flown_at >= %(began)s AND f.flown_at < %(ended)s
-                    AND a.flown_at >= %(began)s AND a.flown_at < %(ended)s AND coalesce(r.rank, a.rank) <> 'none'
-                GROUP BY 1, 2
-                """,
+                f"SELECT taxon, sex, count(*) AS flights FROM ({spans.DATED}) AS d"
+                " WHERE trap_id = ANY(%(trap)s) AND rank <> 'none' GROUP BY 1, 2",
                 arguments,
             )
             row.sensor_count = sum(kind.flights for kind in kinds if target.has(kind.taxon, kind.sex))

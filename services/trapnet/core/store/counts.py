@@ -6,6 +6,7 @@ from typing import Any
 from trapnet.core.errors import BadInput
 from trapnet.core.store.database import Connection
 from trapnet.core.store.filters import Selection
+from trapnet.core.store.spans import DATED, DETECTIONS, DURING
 
 PERIODS = ("hour", "day", "week", "month")
 MAX_ROWS = 100_000
@@ -16,9 +17,10 @@ def over_time(connection: Connection, chosen: Selection, by: str, *, per_trap: b
         raise BadInput(f"counts are by {', '.join(PERIODS)}, not {by[:20]!r}")
     arguments: dict[str, Any] = chosen.arguments | {"by": by, "zone": chosen.zone.key, "limit": MAX_ROWS + 1}
     if by == "hour":
+        arguments |= chosen.span
         source = f"""
             SELECT date_trunc('hour', flown_at, %(zone)s) AS start, trap_id, taxon, sex, 1 AS count
-            FROM detections WHERE {chosen.where} AND rank <> 'none' AND doubtful_time IS NULL
+            FROM ({DATED}) AS d WHERE {chosen.where} AND rank <> 'none'
         """
     else:
         conditions = list(chosen.kinds)
@@ -52,9 +54,10 @@ def agreement(connection: Connection, chosen: Selection, model_id: int) -> list[
         f"""
         SELECT d.taxon, d.sex, review_id IS NOT NULL AS reviewed,
             a.taxon AS model_taxon, a.sex AS model_sex, count(*)
-        FROM (SELECT * FROM detections WHERE {chosen.where}) d JOIN answers a USING (flown_at, digest)
+        FROM (SELECT * FROM ({DETECTIONS}) AS d WHERE {chosen.where}) AS d
+        JOIN (SELECT * FROM answers WHERE {DURING}) AS a USING (flown_at, digest)
         WHERE a.model_id = %(model_id)s AND NOT a.counts
         GROUP BY 1, 2, 3, 4, 5 ORDER BY 6 DESC, 1, 2, 3, 4, 5 LIMIT {MAX_ROWS}
         """,
-        chosen.arguments | {"model_id": model_id},
+        chosen.arguments | chosen.span | {"model_id": model_id},
     ).fetchall()

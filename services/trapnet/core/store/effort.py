@@ -1,34 +1,9 @@
 """Keeps `life` equal to what the stored heartbeats and flights prove."""
 
-from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
-
 from trapnet.core.store.database import Connection
-from trapnet.core.store.plans import joining_in_bulk
+from trapnet.core.store.spans import DATED, DURING, windows
 
 _ZONE = "(SELECT time_zone FROM programme)"
-
-DURING = "flown_at >= %(since)s AND flown_at < %(until)s"
-#: The dated detections of a span. Bounds do not carry across a join, so the view would read all the answers.
-DETECTED = f"""
-    SELECT flown_at, digest, f.trap_id, model_id, coalesce(r.taxon, a.taxon) AS taxon,
-        coalesce(r.sex, a.sex) AS sex, coalesce(r.rank, a.rank) AS rank
-    FROM (SELECT * FROM flights WHERE {DURING} AND doubtful_time IS NULL) AS f
-    JOIN (SELECT * FROM answers WHERE {DURING} AND counts) AS a USING (flown_at, digest)
-    LEFT JOIN (SELECT * FROM reviews WHERE {DURING} AND in_force) AS r USING (flown_at, digest)
-"""
-
-_WINDOW = timedelta(30)
-
-
-def windows(connection: Connection) -> Iterator[dict[str, datetime]]:
-    """The arguments of DURING for spans that hold every flight between them, each small enough for memory."""
-    following = "SELECT flown_at FROM flights WHERE flown_at >= %s ORDER BY 1 LIMIT 1"
-    until = datetime.min.replace(tzinfo=UTC)
-    while first := connection.execute(following, [until]).fetchone():
-        until = first.flown_at + _WINDOW
-        with joining_in_bulk(connection):
-            yield {"since": first.flown_at, "until": until}
 
 
 def local_day(column: str) -> str:
@@ -84,9 +59,7 @@ def rebuild(connection: Connection, trap_id: int | None = None) -> None:
         f"WITH gone AS (DELETE FROM life WHERE {where} RETURNING day)"
         " INSERT INTO stale_days SELECT DISTINCT day FROM gone"
     )
-    detected = (
-        f"SELECT {local_day('flown_at')} AS day, trap_id, 1 AS flights FROM ({DETECTED}) d WHERE {where}"
-    )
+    detected = f"SELECT {local_day('flown_at')} AS day, trap_id, 1 AS flights FROM ({DATED}) d WHERE {where}"
     for window in windows(connection):
         connection.execute(proving(f"{of_flights('flights')} AND {DURING} AND {where}"), window)
         connection.execute(answering(f"({detected}) AS detected"), window)

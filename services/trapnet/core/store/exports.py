@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import date, datetime, time, timedelta
+from datetime import date
 from typing import Any
 
 from trapnet.core.errors import BadInput
-from trapnet.core.store import collections, packs, places, programme, samples, traps
+from trapnet.core.store import collections, packs, places, programme, samples, spans, traps
 from trapnet.core.store.database import Connection, Database
+from trapnet.core.store.plans import joining_in_bulk
 from trapnet.core.store.samples import IN_PLACES, Question
 from trapnet.core.surveillance.archive import Event, archive, csv_bytes
 from trapnet.core.surveillance.collection_files import PLAIN_COLUMNS
@@ -24,21 +25,8 @@ KINDS = ("detections", "collections", "traps", "geojson", "dwca")
 _COLLECTIONS_AT_ONCE = 5_000
 _ROWS_AT_ONCE = 30_000
 _DETECTION_COLUMNS = (
-    *(
-        "id",
-        "time",
-        "day",
-        "trap",
-        "site",
-        "zone",
-        "taxon",
-        "sex",
-        "confidence",
-        "f0_hz",
-        "temperature_c",
-        "model",
-    ),
-    *("review", "simulated"),
+    *("id", "time", "day", "trap", "site", "zone", "taxon", "sex", "confidence", "f0_hz", "temperature_c"),
+    *("model", "review", "simulated"),
 )
 _TRAP_COLUMNS = ("trap", "site", "zone", "latitude", "longitude", "first_day", "last_day", "blurred")
 
@@ -218,37 +206,31 @@ def _detections(connection: Connection, question: Question) -> bytes:
         "shown": [inert(question.target.taxonomy.accepted(name)) for name in names],
         "model_ids": [model.id for model in models],
         "models": [inert(model.name) for model in models],
-        "since": datetime.combine(question.first, time(), question.zone),
-        "until": datetime.combine(question.last + timedelta(1), time(), question.zone),
+        **spans.of_days(question.first, question.last, question.zone),
         "tz": question.zone.key,
         "sex": question.target.sex,
     }
-    during = "flown_at >= %(since)s AND flown_at < %(until)s"
     query = f"""
         COPY (
             SELECT lpad(to_hex((extract(epoch FROM flown_at) * 1000000)::bigint), 16, '0')
                     || lpad(to_hex(digest), 16, '0'),
                 to_char(flown_at, 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'), (flown_at AT TIME ZONE %(tz)s)::date, trap, site,
-                nullif(zone, ''), shown, nullif(coalesce(r.sex, a.sex), ''), confidence, f0_hz, temperature_c, model,
+                nullif(zone, ''), shown, nullif(sex, ''), confidence, f0_hz, temperature_c, model,
                 verdict, simulated::text
-            FROM (SELECT * FROM flights WHERE {during} AND doubtful_time IS NULL) f
-            JOIN (SELECT * FROM answers WHERE {during} AND counts) a USING (flown_at, digest)
-            LEFT JOIN (SELECT * FROM reviews WHERE {during} AND in_force) r USING (flown_at, digest)
+            FROM ({spans.DATED}) AS f
             JOIN unnest(
                 %(trap_id)s::integer[], %(first)s::integer[], %(last)s::integer[], %(trap)s::text[], %(site)s::text[],
                 %(zone)s::text[], %(simulated)s::boolean[]
             ) AS d (trap_id, first, last, trap, site, zone, simulated)
                 ON d.trap_id = f.trap_id
                 AND (flown_at AT TIME ZONE %(tz)s)::date - DATE '1970-01-01' BETWEEN first AND last
-            JOIN unnest(%(taxa)s::text[], %(shown)s::text[]) AS n (name, shown) ON name = coalesce(r.taxon, a.taxon)
+            JOIN unnest(%(taxa)s::text[], %(shown)s::text[]) AS n (name, shown) ON name = taxon
             JOIN unnest(%(model_ids)s::integer[], %(models)s::text[]) AS m (model_id, model) USING (model_id)
-            WHERE coalesce(r.rank, a.rank) <> 'none' AND %(sex)s IN ('', coalesce(r.sex, a.sex))
+            WHERE rank <> 'none' AND %(sex)s IN ('', sex)
             ORDER BY flown_at, digest
         ) TO STDOUT (FORMAT csv)
     """
-    # The planner cannot tell that nearly every row of each side finds a partner.
-    connection.execute("SET LOCAL enable_nestloop = off")
-    with connection.cursor().copy(query, arguments) as copy:
+    with joining_in_bulk(connection), connection.cursor().copy(query, arguments) as copy:
         return b"".join(copy)
 
 

@@ -1,13 +1,14 @@
 """Turns a `DetectionFilter` into SQL."""
 
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from trapnet.core.errors import BadInput
 from trapnet.core.store import programme, taxa, traps
 from trapnet.core.store.database import Connection
+from trapnet.core.store.spans import ALWAYS, Span
 from trapnet.core.surveillance.taxa import canonical, canonical_sex
 from trapnet.core.surveillance.taxonomy import Target
 from trapnet.v1.detections_pb2 import DetectionFilter
@@ -28,6 +29,11 @@ class Selection:
     @property
     def where(self) -> str:
         return " AND ".join([*self.kinds, *self.others])
+
+    @property
+    def span(self) -> Span:
+        bounds = {"began": self.arguments.get("since"), "ended": self.arguments.get("until")}
+        return {name: bound.astimezone(UTC) if bound else ALWAYS[name] for name, bound in bounds.items()}
 
 
 def select(connection: Connection, wanted: DetectionFilter) -> Selection:
@@ -67,7 +73,7 @@ def _bound(name: str, text: str, zone: ZoneInfo) -> datetime:
         time = datetime.fromisoformat(text)
         if name == "until" and len(text) <= len("2024-01-31"):
             time += timedelta(days=1)
-        return (time if time.tzinfo else time.replace(tzinfo=zone)).astimezone(zone)
+        return (time if time.tzinfo else time.replace(tzinfo=zone)).astimezone(UTC).astimezone(zone)
     except (ValueError, OverflowError):
         raise BadInput(
             f"{name}: {text[:40]!r} is not a time such as 2024-01-31 or 2024-01-31T18:30"

@@ -5,7 +5,7 @@ A pack holds one number for each trap, indexed by its id; the hourly kinds hold 
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from datetime import date, datetime, time
+from datetime import date, datetime
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trapnet.core.store.database import Connection
-from trapnet.core.store.effort import DETECTED, DURING, local_day
+from trapnet.core.store.effort import local_day
 from trapnet.core.store.plans import joining_in_bulk
+from trapnet.core.store.spans import DATED, DURING, of_days
 
 HOURS = 24
 
@@ -57,7 +58,7 @@ _DAILY = f"""
 _HOURLY = f"""
     SELECT 'hour', 0, taxon, sex, {local_day("flown_at")},
         trap_id * {HOURS} + date_part('hour', flown_at AT TIME ZONE %(zone)s)::integer, 1::float8
-    FROM ({DETECTED}) AS detected WHERE rank <> 'none'
+    FROM ({DATED}) AS detected WHERE rank <> 'none'
 """
 
 
@@ -157,9 +158,7 @@ def _repack(connection: Connection, days: list[date]) -> None:
 
 
 def _bounds(days: list[date], zone: ZoneInfo) -> dict[str, Any]:
-    since = datetime.combine(min(days), time(), zone)
-    until = datetime.combine(date.fromordinal(max(days).toordinal() + 1), time(), zone)
-    return {"days": days, "since": since, "until": until, "zone": zone.key}
+    return {"days": days, "zone": zone.key, **of_days(min(days), max(days), zone)}
 
 
 def _packed(
@@ -189,7 +188,7 @@ def _hourly_effort(connection: Connection, arguments: dict[str, Any], zone: Zone
     ).fetchall()
     trap, began, ended = np.array(rows, float).reshape(-1, 3, 1).transpose(1, 0, 2)
     # Some zones change their clocks by half an hour.
-    starts = np.arange(arguments["since"].timestamp(), arguments["until"].timestamp(), 1_800)
+    starts = np.arange(arguments["began"].timestamp(), arguments["ended"].timestamp(), 1_800)
     hours = np.array([datetime.fromtimestamp(start, zone).hour for start in starts])
     seconds = (np.minimum(ended, starts + 1_800) - np.maximum(began, starts)).clip(0)
     return np.bincount((trap.astype(int) * HOURS + hours).ravel(), seconds.ravel(), HOURS).astype(float)

@@ -1,7 +1,7 @@
 """Steers the planner on joins of flights and their answers.
 
-It takes a flight's time and digest to be independent, so it expects such a join to give one row. It also does
-not carry a bound on time across a join.
+Its statistics are often missing for a hypertable, and out of date for a backlog's days. A wrong guess there costs
+the square of the rows.
 """
 
 from collections.abc import Iterator

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import date, datetime, time, timedelta
+from datetime import date
 from itertools import islice
 from typing import Any
 
 from trapnet.core.errors import BadInput
-from trapnet.core.store import detections, packs, taxa, wings
+from trapnet.core.store import detections, packs, spans, taxa, wings
 from trapnet.core.store.database import Connection
 from trapnet.core.store.filters import Selection, select
 from trapnet.core.store.patterns import RECENT_DAYS
@@ -76,7 +76,7 @@ def _flights(
     for day in days:
         own = _within(chosen, day, day)
         keys = connection.execute(
-            f"SELECT flown_at, digest FROM answers WHERE counts AND {own.others[-1]} AND {condition}"
+            f"SELECT flown_at, digest FROM answers WHERE counts AND {spans.DURING} AND {condition}"
             " ORDER BY flown_at DESC, digest DESC",
             own.arguments,
         ).fetchall()
@@ -103,9 +103,5 @@ def _sample(connection: Connection, chosen: Selection, size: int) -> list[Any]:
 
 
 def _within(chosen: Selection, first: date, last: date) -> Selection:
-    began, ended = (datetime.combine(day, time(), chosen.zone) for day in (first, last + timedelta(1)))
-    return replace(
-        chosen,
-        others=[*chosen.others, "flown_at >= %(began)s AND flown_at < %(ended)s"],
-        arguments=chosen.arguments | {"began": began, "ended": ended},
-    )
+    span = spans.of_days(first, last, chosen.zone)
+    return replace(chosen, others=[*chosen.others, spans.DURING], arguments=chosen.arguments | span)

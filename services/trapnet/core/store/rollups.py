@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trapnet.core.runtime.flights import MICROSECOND, to_us
-from trapnet.core.store import effort, packs
+from trapnet.core.store import effort, packs, spans
 from trapnet.core.store.columns import timestamps
 from trapnet.core.store.database import Connection
 
@@ -22,15 +22,15 @@ Key = tuple[datetime, int]
 _ROLLUP_LOCK = 0x7472_6170_0002
 
 #: Matches the flights that `chosen` was given. The bounds let TimescaleDB skip the other chunks.
-CHOSEN = """
-    flown_at BETWEEN %(first)s AND %(last)s
+CHOSEN = f"""
+    {spans.DURING}
     AND (flown_at, digest) IN (SELECT unnest(%(flown_at)s::timestamptz[]), unnest(%(digest)s::bigint[]))
 """
 
 
 def chosen(times: NDArray[np.datetime64], digests: NDArray[np.int64]) -> dict[str, Any]:
-    first, last = (time.item().replace(tzinfo=UTC) for time in (times.min(), times.max()))
-    return {"flown_at": times, "digest": digests, "first": first, "last": last}
+    began, last = (time.item().replace(tzinfo=UTC) for time in (times.min(), times.max()))
+    return {"flown_at": times, "digest": digests, "began": began, "ended": last + MICROSECOND}
 
 
 def chosen_keys(keys: Sequence[Key]) -> dict[str, Any]:
@@ -72,8 +72,8 @@ def rebuild(connection: Connection) -> None:
     packs.hold(connection)
     connection.execute("DELETE FROM daily_counts; DELETE FROM packs")
     effort.rebuild(connection)
-    for window in effort.windows(connection):
-        connection.execute(adding(tally(effort.DETECTED)), window)
+    for window in spans.windows(connection):
+        connection.execute(adding(tally(spans.DATED)), window)
 
 
 @contextmanager
@@ -84,8 +84,7 @@ def recounting(connection: Connection, flights: Mapping[str, Any]) -> Iterator[N
         f"SELECT count(*) FROM (SELECT FROM flights WHERE {CHOSEN} ORDER BY flown_at, digest FOR UPDATE) AS f",
         flights,
     )
-    counted = tally(f"SELECT * FROM ({effort.DETECTED}) AS d WHERE {CHOSEN}")
-    flights = {**flights, "since": flights["first"], "until": flights["last"] + MICROSECOND}
+    counted = tally(f"SELECT * FROM ({spans.DATED}) AS d WHERE {CHOSEN}")
     connection.execute(f"CREATE TEMP TABLE counted_before AS {counted}", flights)
     yield
     before = "SELECT day, trap_id, model_id, taxon, sex, -count FROM counted_before"

@@ -15,6 +15,7 @@ Floats = NDArray[np.float32]
 
 _STEPS_IN_FRAME = FRAME // STEP
 _LAG = 4
+_CHANNELS = 32
 _TAPER = np.hanning(_STEPS_IN_FRAME + 2)[1:-1].astype(np.float32)
 
 
@@ -28,7 +29,10 @@ def at_analysis_rate(samples: Samples, sample_rate_hz: int) -> Floats:
         # The resampler takes the signal to be zero beyond its ends, and would ring at the step.
         first, rise = signal[:, :1].copy(), signal[:, -1:] - signal[:, :1]
         signal -= first + rise * np.linspace(0, 1, signal.shape[1], dtype=np.float32)
-        signal = np.stack([soxr.resample(row, sample_rate_hz, RATE_HZ, "MQ") for row in signal])
+        # As channels, recordings share the making of the filter, and each still comes out as it would alone.
+        parts = (signal[at : at + _CHANNELS].T for at in range(0, len(signal), _CHANNELS))
+        signal = np.concatenate([soxr.resample(part, sample_rate_hz, RATE_HZ, "MQ").T for part in parts])
+        signal = np.ascontiguousarray(signal)
         signal += first + rise * np.linspace(0, 1, signal.shape[1], dtype=np.float32)
     if (missing := FRAME - signal.shape[1]) > 0:
         signal = np.pad(signal, ((0, 0), (missing // 2, missing - missing // 2)), mode="edge")

@@ -83,9 +83,12 @@ def mfcc(spectrogram: Floats) -> Floats:
 def whole_power(signal: Floats) -> Floats:
     """Power per Hz of whole recordings, averaged over half-overlapping segments: shape (n, 257)."""
     squares = np.empty((len(signal), SEGMENT), np.float32)
-    for row, segments in enumerate(windows(signal, SEGMENT, SEGMENT // 2)):
-        packed = transform(segments * _WINDOW)
-        squares[row] = np.einsum("sk,sk->k", packed, packed) * (_DENSITY / len(segments))
+    segments = windows(signal, SEGMENT, SEGMENT // 2)
+    step = max(_BLOCK * SEGMENTS // segments.shape[1], 1)
+    for start in range(0, len(signal), step):
+        packed = transform(np.multiply(segments[start : start + step], _WINDOW, order="C"))
+        squares[start : start + step] = np.einsum("nsk,nsk->nk", packed, packed)
+    squares *= _DENSITY / segments.shape[1]
     return unpack(squares)
 
 

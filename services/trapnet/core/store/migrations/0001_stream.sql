@@ -150,6 +150,13 @@ CREATE TABLE reviews (
 CREATE UNIQUE INDEX reviews_in_force ON reviews (flown_at, digest) WHERE in_force;
 CREATE INDEX reviews_by_flight ON reviews (flown_at, digest);
 
+-- A digest adds nothing to a time in telling rows apart. Unless told so, the planner multiplies the two, and
+-- expects a join of any two of these tables to give one row.
+ALTER TABLE flights ALTER digest SET (n_distinct = 1, n_distinct_inherited = 1);
+ALTER TABLE waveforms ALTER digest SET (n_distinct = 1, n_distinct_inherited = 1);
+ALTER TABLE answers ALTER digest SET (n_distinct = 1, n_distinct_inherited = 1);
+ALTER TABLE reviews ALTER digest SET (n_distinct = 1);
+
 CREATE VIEW detections AS
 SELECT f.*, a.model_id, r.id AS review_id,
     coalesce(r.taxon, a.taxon) AS taxon, coalesce(r.rank, a.rank) AS rank, coalesce(r.sex, a.sex) AS sex,
