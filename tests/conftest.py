@@ -8,7 +8,7 @@ from infra.kafka import Kafka
 from infra.timescale import timescale
 from tests.platforms import REFERENCE_DATA, Standalone, Streaming, scratch_database
 from trapnet.core.store.database import Database
-from trapnet.core.store.schema import set_up
+from trapnet.core.store.setup import set_up
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")

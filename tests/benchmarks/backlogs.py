@@ -9,6 +9,7 @@ import soundfile
 from kafka import KafkaAdminClient
 
 from tests.platforms import Standalone, Streaming, scratch_database, unique
+from trapnet.client.channel import KeyedChannel
 from trapnet.client.recordings import recording_item
 from trapnet.core.runtime import lag
 from trapnet.core.runtime.kafka import client_options
@@ -53,7 +54,7 @@ def real_recordings(bench):
 
 
 def backlog(rng, traps, frames, start, *, days=None, recordings=None):
-    """Requests for distinct simulated frames, or for `recordings` over and over at other times.
+    """Encoded requests for distinct simulated frames, or for `recordings` over and over at other times.
 
     The traps take turns, a day at a time, or else the requests are spread evenly over `days`.
     """
@@ -71,13 +72,17 @@ def backlog(rng, traps, frames, start, *, days=None, recordings=None):
             )
             for row, offset_s in enumerate(sorted(rng.uniform(0, 86_400, FRAMES_PER_REQUEST)))
         ]
-        requests.append(UploadStreamRequest(upload={"trap": traps[index % len(traps)], "items": items}))
+        upload = {"trap": traps[index % len(traps)], "items": items}
+        requests.append(UploadStreamRequest(upload=upload).SerializeToString())
     return requests
 
 
 def drain(platform, requests):
     """Send by one stream. Returns the seconds until every answer and waveform is committed."""
-    with psycopg.connect(platform.database_url, autocommit=True) as connection:
+    # Real senders have machines of their own, so this one spends as little as it can.
+    channel = KeyedChannel(platform.address("gateway", "grpc"), platform.key)
+    upload = channel.stream_stream("/trapnet.v1.IngestService/UploadStream")
+    with closing(channel), psycopg.connect(platform.database_url, autocommit=True) as connection:
 
         def answered():
             # Counting rows would slow what it measures.
@@ -86,7 +91,7 @@ def drain(platform, requests):
             ).fetchone()[0]
 
         due, began = answered(), time.perf_counter()
-        due += sum(len(answer.results) for answer in platform.gateway.ingest_api.UploadStream(iter(requests)))
+        due += FRAMES_PER_REQUEST * sum(1 for _ in upload(iter(requests)))
         while answered() < due:
             assert time.perf_counter() - began < 900
             time.sleep(0.1)

@@ -3,7 +3,8 @@
 from datetime import timedelta
 
 from tests.benchmarks.backlogs import TRAPS, backlog, drain, real_recordings, running
-from tests.benchmarks.processes import compared, grown, timed, trapnet
+from tests.benchmarks.processes import grown, timed, trapnet
+from tests.benchmarks.results import budget, cost
 from tests.platforms import JUNE, scratch_database
 from trapnet.core.store.embedded import postgres_programs
 
@@ -33,10 +34,11 @@ def _round_trip(bench, platform, title):
     dump = timed(
         programs / "pg_dump", "--format=custom", "--compress=lz4", f"--file={theirs}", url, repeats=2
     )
-    yield from compared(f"backup, {title}", backup, dump)
+    yield cost(f"backup, {title}", "s", backup.seconds, dump.seconds)
     with scratch_database(url) as empty:
         restore = trapnet("restore", ours, TRAPNET_DATABASE_URL=empty)
     with scratch_database(url) as empty:
         plain = timed(programs / "pg_restore", "--jobs=2", f"--dbname={empty}", theirs)
-    yield from compared(f"restore, {title}", restore, plain)
+    yield cost(f"restore, {title}", "s", restore.seconds, plain.seconds)
+    yield budget(f"backup and restore, {title}: memory", "MB", max(backup.peak_mb, restore.peak_mb), 300)
     return backup, restore

@@ -13,7 +13,7 @@ from tests.benchmarks.backlogs import TRAPS
 from trapnet.client import Client
 from trapnet.core.store import packs, programme, simulated
 from trapnet.core.store.database import Database
-from trapnet.core.store.schema import set_up
+from trapnet.core.store.setup import set_up
 from trapnet.core.surveillance.city import City
 
 KEY = "the simulated city benchmark key"

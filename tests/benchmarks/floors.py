@@ -26,9 +26,8 @@ _FRAMES, _ROUNDS = 1_000, 100
 
 def measure(bench, model):
     """Microseconds of CPU, by program."""
-    requests = backlog(bench.rng, ["trap"], _FRAMES, JUNE)
-    wire = [request.SerializeToString() for request in requests]
-    frames = accepted([item for request in requests for item in request.upload.items])
+    wire = backlog(bench.rng, ["trap"], _FRAMES, JUNE)
+    frames = accepted([item for data in wire for item in UploadStreamRequest.FromString(data).upload.items])
     (features,) = compute_features(frames)
     (detections,) = classify(features, Lineup({"": 1}, {}, {1: Model(model.onnx)}))
     messages = [batch.encode() for batch in (frames, features, detections)]

@@ -11,6 +11,7 @@ from tests.benchmarks.city import query_client
 from tests.benchmarks.processes import usage
 from tests.benchmarks.results import budget, cost, growth, seconds
 from tests.platforms import scratch_database
+from trapnet.core.surveillance.archive import csv_bytes
 
 _TAXA = ("Cx pipiens", "Cx tarsalis", "Ae vexans", "Cs inornata")
 
@@ -20,7 +21,7 @@ def run(bench):
     if bench.real:
         folder = bench.real / "collections"
         files["real, VectorSurv"] = (folder / "vectorsurv/sample_collections.csv").read_bytes()
-        files["real, NEON"] = gzip.decompress((folder / "neon.csv.gz").read_bytes())
+        files["real, NEON"] = _neon(folder / "neon.csv.gz")
     ours, peak_mb = {}, 0
     for title, data in files.items():
         with scratch_database(bench.database_url) as url, query_client(url) as client:
@@ -40,8 +41,25 @@ def _simulated(rng, count):
         for bag in range(count // len(_TAXA))
         for taxon in _TAXA
     ]
-    csv.writer(file := io.StringIO()).writerows([("date", "site", "taxon", "count"), *rows])
-    return file.getvalue().encode()
+    return csv_bytes([("date", "site", "taxon", "count"), *rows])
+
+
+def _neon(path):
+    """As the plain CSV. NEON gives counts for each trap-hour."""
+    with gzip.open(path, "rt") as file:
+        rows = [
+            (
+                *(row[name] for name in ("unique_sample_id", "taxon_name", "sex", "location_id")),
+                *(
+                    row["observation_datetime"],
+                    row["trapHours"],
+                    round(float(row["value"]) * float(row["trapHours"])),
+                ),
+            )
+            for row in csv.DictReader(file)
+            if {row["value"], row["trapHours"]}.isdisjoint(["", "NA", "Inf"])
+        ]
+    return csv_bytes([("collection", "taxon", "sex", "site", "date", "hours", "count"), *rows])
 
 
 def _plain(data, url):

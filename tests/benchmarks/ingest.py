@@ -35,11 +35,11 @@ def run(bench):
     model = paper_model.train(bench.rng)
     inputs = {f"{n:,} frames": (simulate_flights(n, bench.rng).samples, RATE_HZ) for n in (_SMALL, _LARGE)}
     small, large = inputs
-    baselines = dict.fromkeys(inputs, plain.measure(model, *inputs[large], bench.database_url))
     if bench.real:
         samples, rate_hz = real_recordings(bench)
         inputs["real recordings"] = (samples * 10, rate_hz)
-        baselines["real recordings"] = plain.measure(model, *inputs["real recordings"], bench.database_url)
+    with plain.running(model, bench.database_url) as script:
+        baselines = {title: script(*each) for title, each in inputs.items()}
     for way in WAYS:
         with running(bench, way) as platform:
             activate(platform, model.onnx, "paper")

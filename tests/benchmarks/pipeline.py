@@ -1,7 +1,7 @@
 """Backlogs from the gateway to committed rows, in both ways to run, and reclassifying them."""
 
-import time
 from datetime import timedelta
+from functools import partial
 
 import psycopg
 
@@ -9,18 +9,19 @@ from tests.benchmarks import floors, paper_model
 from tests.benchmarks.backlogs import TRAPS, WAYS, activate, backlog, drain, real_recordings, running, stored
 from tests.benchmarks.baselines import pipeline as plain
 from tests.benchmarks.processes import usage
-from tests.benchmarks.results import budget, cost, growth, rate
+from tests.benchmarks.results import budget, cost, growth, rate, seconds
 from tests.platforms import JUNE
 from trapnet.core.wingbeat.frame import RATE_HZ
 from trapnet.core.wingbeat.simulator import simulate_flights
 from trapnet.v1.models_pb2 import ReclassifyRequest
 
+_REAL = "real recordings"
 #: For each input: its frames, its first day, and the days that it is spread over. The first is also the warm-up.
 _INPUTS = {
-    "five years": (100_000, JUNE - timedelta(1_900), 1_826),
+    "five years": (300_000, JUNE - timedelta(1_900), 1_826),
     "small": (40_000, JUNE - timedelta(20), None),
     "large": (400_000, JUNE, None),
-    "real recordings": (20_000, JUNE + timedelta(20), None),
+    _REAL: (20_000, JUNE + timedelta(20), None),
 }
 _SERVICES = ("gateway", "features", "classifier", "writer")
 _SERVICE_MB = 300
@@ -28,66 +29,77 @@ _SERVICE_MB = 300
 
 def run(bench):
     model, other = paper_model.train(bench.rng), paper_model.train(bench.rng)
-    frames = simulate_flights(20_000, bench.rng).samples
-    baselines = dict.fromkeys(_INPUTS, plain.measure(model, frames, RATE_HZ, bench.database_url))
+    samples = dict.fromkeys(_INPUTS, (simulate_flights(8_000, bench.rng).samples, RATE_HZ))
+    del samples[_REAL]
     if bench.real:
-        samples, rate_hz = real_recordings(bench)
-        baselines["real recordings"] = plain.measure(model, samples * 20, rate_hz, bench.database_url)
-    else:
-        del baselines["real recordings"]
+        recordings, rate_hz = real_recordings(bench)
+        samples[_REAL] = (recordings * 20, rate_hz)
     floor_us = floors.measure(bench, model)
-    for way in WAYS:
-        with running(bench, way) as platform:
-            activate(platform, model.onnx, "paper")
-            yield from _pipeline(bench, platform, way, baselines, floor_us)
-            activate(platform, other.onnx, "another")
-            with psycopg.connect(platform.database_url, autocommit=True) as connection:
-                # History has long been vacuumed by the time that a new model reruns it.
-                connection.execute("VACUUM ANALYZE")
-                connection.execute("CHECKPOINT")
-            yield from _reclassify(platform, way, baselines)
+    with plain.running(model, bench.database_url) as script:
+        for way in WAYS:
+            with running(bench, way) as platform:
+                baselines = {title: partial(script, *each) for title, each in samples.items()}
+                activate(platform, model.onnx, "paper")
+                yield from _pipeline(bench, platform, way, baselines, floor_us)
+                activate(platform, other.onnx, "another")
+                yield from _reclassify(platform, way, baselines)
+
+
+def _between(baseline, work):
+    """The work's result, and the faster of the baseline's just before and after it. The machine's speed drifts."""
+    before, result, after = baseline(), work(), baseline()
+    return result, max(before, after)
 
 
 def _pipeline(bench, platform, way, baselines, floor_us):
     traps = [platform.new_trap() for _ in range(TRAPS)]
+
+    def timed_drain(requests):
+        before, _ = usage()
+        return drain(platform, requests), usage()[0] - before
+
     times = {}
     for title, baseline in baselines.items():
         frames, start, days = _INPUTS[title]
-        recordings = real_recordings(bench) if title == "real recordings" else None
+        recordings = real_recordings(bench) if title == _REAL else None
         requests = backlog(bench.rng, traps, frames, start, days=days, recordings=recordings)
-        before, _ = usage()
-        times[title] = drain(platform, requests)
-        after, peaks = usage()
-        yield rate(_name("pipeline", way, title), frames / times[title], baseline.frames_per_s)
+        # This settles the rollups of the input before, which the alerts service would do at some moment in this one.
+        platform.query.methods()
+        (times[title], spent_s), script = _between(baseline, partial(timed_drain, requests))
+        yield rate(_name("pipeline", way, title), frames / times[title], script.frames_per_s)
         if title == "large":
             for program in floor_us if way == "streaming" else ("standalone", "PostgreSQL"):
-                spent_us = (after[program] - before[program]) * 1e6 / frames
-                floor = floor_us.get(program) or sum(floor_us[name] for name in _SERVICES[:3])
-                yield cost(
-                    f"pipeline, {way}: CPU of {program} (against its floor)", "µs/frame", spent_us, floor
-                )
+                name = f"pipeline, {way}: CPU of {program} (against its floor)"
+                floor = floor_us.get(program) or sum(floor_us[each] for each in _SERVICES[:3])
+                yield cost(name, "µs/frame", spent_s[program] * 1e6 / frames, floor)
     assert stored(platform) == sum(_INPUTS[title][0] for title in times)
     yield growth(_name("pipeline", way), times["small"], times["large"])
+    _, peaks = usage()
     if way == "streaming":
         for service in _SERVICES:
             yield budget(f"pipeline: memory of {service}", "MB", peaks[service], _SERVICE_MB)
     else:
-        yield cost("pipeline, standalone: memory", "MB", peaks[way], baselines["large"].peak_mb)
+        yield cost("pipeline, standalone: memory", "MB", peaks[way], script.peak_mb)
 
 
 def _reclassify(platform, way, baselines):
+    with psycopg.connect(platform.database_url, autocommit=True) as connection:
+        # History has long been vacuumed by the time that a new model reruns it.
+        connection.execute("VACUUM ANALYZE")
+        connection.execute("CHECKPOINT")
+
+    def reclassify(frames, start, days):
+        span = {"since": start.isoformat(), "until": (start + timedelta(days or 10)).isoformat()}
+        *_, last = platform.query.model_api.Reclassify(ReclassifyRequest(filter=span))
+        assert last.done == frames
+
     times = {}
     for title, baseline in baselines.items():
-        frames, start, days = _INPUTS[title]
-        span = {"since": start.isoformat(), "until": (start + timedelta(days or 10)).isoformat()}
-        began = time.perf_counter()
-        *_, last = platform.query.model_api.Reclassify(ReclassifyRequest(filter=span))
-        times[title] = time.perf_counter() - began
-        assert last.done == frames
-        yield rate(_name("reclassify", way, title), frames / times[title], baseline.frames_per_s)
+        times[title], script = _between(baseline, partial(seconds, partial(reclassify, *_INPUTS[title])))
+        yield rate(_name("reclassify", way, title), _INPUTS[title][0] / times[title], script.frames_per_s)
     yield growth(_name("reclassify", way), times["small"], times["large"])
     if way == "streaming":
-        yield cost("reclassify: memory", "MB", usage()[1]["query"], baselines["large"].peak_mb)
+        yield cost("reclassify: memory", "MB", usage()[1]["query"], script.peak_mb)
 
 
 def _name(*parts):

@@ -57,7 +57,7 @@ def setup(wait: float) -> None:
     from trapnet.core.runtime.logs import start_logs
     from trapnet.core.runtime.retry import blocking_through_outages
     from trapnet.core.store.database import Database
-    from trapnet.core.store.schema import set_up
+    from trapnet.core.store.setup import set_up
 
     settings = _settings(None, None)
     start_logs("setup", settings.log_level)

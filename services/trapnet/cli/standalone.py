@@ -26,7 +26,7 @@ from trapnet.core.store.keys import polled_keyring
 from trapnet.core.store.models import polled_lineup
 from trapnet.core.store.pipeline import Pipeline
 from trapnet.core.store.retention import keep_tidy
-from trapnet.core.store.schema import set_up
+from trapnet.core.store.setup import set_up
 from trapnet.dashboard.service import dashboard
 from trapnet.dashboard.sessions import Sessions
 from trapnet.dashboard.settings import DashboardSettings

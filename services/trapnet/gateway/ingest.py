@@ -14,7 +14,7 @@ from trapnet.gateway.outbox import Outbox
 from trapnet.v1 import ingest_pb2 as pb
 
 #: Requests of one stream that may be in hand at once. Beyond it, flow control slows the sender.
-_STREAM_WINDOW = 64
+_STREAM_WINDOW = 256
 _STREAM_WINDOW_BYTES = 8 * 2**20
 #: A request within these takes a few milliseconds. A thread would double that, in passing the GIL to and fro.
 _INLINE_ITEMS, _INLINE_BYTES = 500, 2**20
@@ -53,10 +53,12 @@ class Ingest:
             requests, lambda each: self.upload(each.upload, caller), weigh, _STREAM_WINDOW_BYTES
         )
         async for answer in answers:
-            yield pb.UploadStreamResponse(results=answer.results)
+            # The two have the same fields, and this way is several times faster than copying each result.
+            yield pb.UploadStreamResponse.FromString(answer.SerializeToString())
 
 
 def _is_light(request: pb.UploadRequest) -> bool:
     if len(request.items) > _INLINE_ITEMS or request.ByteSize() > _INLINE_BYTES:
         return False
-    return not any(item.recording.HasField("audio_file") for item in request.items)
+    # Any other format may hold a thousand times its size.
+    return all(item.recording.audio_file[:4] in (b"", b"RIFF") for item in request.items)

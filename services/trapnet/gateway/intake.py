@@ -1,6 +1,7 @@
 """Checks an upload item by item, and packs what is good into batches."""
 
 import math
+import struct
 from hashlib import sha256
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -29,6 +30,7 @@ MAX_INTERVAL_US = 31 * 86_400_000_000
 MAX_SENDER_ID_LENGTH = 200
 
 _CONTINUOUS = pb.RECORDING_KIND_CONTINUOUS
+_LEADING_INT64 = struct.Struct(">q")
 _SAMPLE_BYTES = {"pcm16": 2, "float32": 4}
 _RANGES = {
     "humidity_pct": (0, 100),
@@ -46,7 +48,7 @@ class Intake:
         if not 0 < len(request.items) <= MAX_ITEMS:
             kind = TooLarge if request.items else BadInput
             raise kind(f"a request takes from 1 to {MAX_ITEMS:,} items, and this has {len(request.items):,}")
-        self._trap, self._zone, self._now_us = trap, zone, now_us
+        self._trap_id, self._zone, self._now_us = trap.id, zone, now_us
         self._sensor_type = trap.sensor_type.encode()
         self._samples_left = MAX_DECODED_SAMPLES
         # Each frame is (result, flight, samples, rate, width), and each call is (flight, label, confidence).
@@ -104,17 +106,21 @@ class Intake:
             raise BadInput(
                 f"one flight may take {MAX_FLIGHT_BYTES >> 20} MiB; record less, or at a lower rate"
             )
+        time_us, wall_us = claimed.time_us, claimed.wall_us
         for offset_us, samples in cuts:
             # With no usable time, the text as sent stands in for it.
-            salt = b"" if claimed.time_us is not None else f"{item.time}+{offset_us}".encode()
+            salt = b"" if time_us is not None else f"{item.time}+{offset_us}".encode()
             digest = self._digest(b"samples", salt, samples)
-            claim = (
-                0
-                if claimed.wall_us is None
-                else self._digest(b"wall", b"%d %d" % (claimed.wall_us + offset_us, digest))
+            claim = 0 if wall_us is None else self._digest(b"wall", b"%d %d" % (wall_us + offset_us, digest))
+            self._frames.append(
+                (
+                    result,
+                    self._flight(item, claimed, offset_us, digest, claim, weather, result),
+                    samples,
+                    rate_hz,
+                    width,
+                )
             )
-            flight = self._flight(item, claimed, offset_us, digest, claim, weather, result)
-            self._frames.append((result, flight, samples, rate_hz, width))
 
     def _samples(self, sent: pb.Recording) -> tuple[bytes, int, int]:
         """The samples as sent, their rate, and the bytes in each."""
@@ -151,7 +157,7 @@ class Intake:
         if claimed.doubt or claimed.time_us is None:
             raise BadInput(claimed.doubt)
         record = Telemetry(
-            trap_id=self._trap.id, time_us=claimed.time_us, received_us=self._now_us, item=item
+            trap_id=self._trap_id, time_us=claimed.time_us, received_us=self._now_us, item=item
         )
         record.DiscardUnknownFields()
         record.item.ClearField("time")
@@ -176,8 +182,9 @@ class Intake:
 
     def _digest(self, kind: bytes, salt: bytes, content: bytes = b"") -> int:
         """Stored flights are identified by this, so it can never change."""
-        hashed = sha256(b"%b %d %d %b%b" % (kind, self._trap.id, len(salt), salt, content)).digest()
-        return int.from_bytes(hashed[:8], signed=True)
+        hashed = sha256(b"%b %d %d %b%b" % (kind, self._trap_id, len(salt), salt, content)).digest()
+        digest: int = _LEADING_INT64.unpack_from(hashed)[0]
+        return digest
 
     def _flight(
         self,
@@ -193,7 +200,7 @@ class Intake:
         time_us = 0 if claimed.time_us is None else claimed.time_us + offset_us
         doubtful = ascii(item.time[:40])[1:-1].encode() if claimed.doubt else b""
         result.flight_ids.append(flight_id(time_us, digest))
-        return time_us, digest, claim, self._trap.id, self._sensor_type, self._now_us, doubtful, *weather
+        return time_us, digest, claim, self._trap_id, self._sensor_type, self._now_us, doubtful, *weather
 
     def _frame_batch(self) -> FrameBatch | None:
         if not self._frames:
@@ -242,8 +249,10 @@ def _flights(rows: tuple[tuple[Any, ...], ...]) -> Flights:
 
 
 def _weather(item: pb.Item, result: pb.ItemResult) -> tuple[float, float]:
-    temperature_c = item.temperature_c if item.HasField("temperature_c") else math.nan
-    if not math.isnan(temperature_c):
+    temperature_c = item.temperature_c
+    if not temperature_c and not item.HasField("temperature_c"):
+        temperature_c = math.nan
+    elif not math.isnan(temperature_c):
         try:
             checked_temperature(temperature_c)
         except BadInput as error:

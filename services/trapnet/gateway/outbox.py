@@ -13,10 +13,10 @@ Sink = Callable[[Sequence[Batch]], Awaitable[None]]
 
 _Upload = tuple[Sequence[Batch], int, "asyncio.Future[None]"]
 
-#: A round costs about as much as a hundred frames, so it gathers until a lull, or for the longest wait.
-#: Large uploads take longer to arrive, and a lull between them is longer.
-_LULL_S, _BULK_LULL_S, _LONGEST_WAIT_S = 0.002, 0.015, 0.15
-_BULK_BYTES = 2**16
+#: A round costs as much as a hundred frames, so it gathers until a lull of the first time, for at most the second.
+_PROMPT_WAITS_S = (0.004, 0.02)
+#: Large uploads are a backlog, which takes longer to arrive and can wait longer.
+_BULK_BYTES, _BULK_WAITS_S = 2**16, (0.015, 0.15)
 _FULL_BYTES = 3_400_000
 _ROUND_BYTES = 4 * 2**20
 
@@ -51,14 +51,15 @@ class Outbox:
 
     async def _gather(self) -> list[_Upload]:
         uploads = [await self._waiting.get()]
-        size, deadline = uploads[0][1], time.monotonic() + _LONGEST_WAIT_S
+        size, began = uploads[0][1], time.monotonic()
         while True:
             while size < _ROUND_BYTES and not self._waiting.empty():
                 uploads.append(self._waiting.get_nowait())
                 size += uploads[-1][1]
-            if size >= _FULL_BYTES or time.monotonic() >= deadline:
+            lull_s, longest_s = _BULK_WAITS_S if uploads[-1][1] > _BULK_BYTES else _PROMPT_WAITS_S
+            if size >= _FULL_BYTES or time.monotonic() - began >= longest_s:
                 return uploads
-            await asyncio.sleep(_BULK_LULL_S if uploads[-1][1] > _BULK_BYTES else _LULL_S)
+            await asyncio.sleep(lull_s)
             if self._waiting.empty():
                 return uploads
 

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import psycopg
@@ -20,8 +21,9 @@ class Baseline(NamedTuple):
     peak_mb: float
 
 
-def measure(model, frames, rate_hz, server_url):
-    """Start-up and a warm-up are not timed. Each INSERT stores the waveform and commits."""
+@contextmanager
+def running(model, server_url):
+    """Gives a function that times it on some frames. Each INSERT stores the waveform and commits."""
     context = multiprocessing.get_context("spawn")
     with (
         scratch_database(server_url) as url,
@@ -34,13 +36,21 @@ def measure(model, frames, rate_hz, server_url):
                 " genus text, sex text, f0_hz real, samples bytea STORAGE EXTERNAL)"
             )
         start = manager.Barrier(PROCESSES)
-        jobs = [
-            pool.submit(_work, model, frames[n::PROCESSES], rate_hz, url, start) for n in range(PROCESSES)
-        ]
-        return Baseline(*map(sum, zip(*(job.result() for job in jobs), strict=True)))
+
+        def measure(frames, rate_hz):
+            # What was written before would otherwise go to the disk on its time.
+            with psycopg.connect(url, autocommit=True) as connection:
+                connection.execute("CHECKPOINT")
+            jobs = [
+                pool.submit(_work, model, frames[n::PROCESSES], rate_hz, url, start) for n in range(PROCESSES)
+            ]
+            return Baseline(*map(sum, zip(*(job.result() for job in jobs), strict=True)))
+
+        yield measure
 
 
 def _work(model, frames, rate_hz, database_url, start):
+    """Start-up and a warm-up are not timed."""
     with threadpool_limits(1), psycopg.connect(database_url, autocommit=True) as connection:
         for samples in frames[:20]:
             model.classify(samples, rate_hz)

@@ -5,7 +5,8 @@ import pytest
 from tests.platforms import scratch_database
 from trapnet.core.errors import TrapnetError
 from trapnet.core.store.database import Database
-from trapnet.core.store.schema import HYPERTABLES, set_up
+from trapnet.core.store.schema import HYPERTABLES
+from trapnet.core.store.setup import set_up
 
 
 def test_replicas_may_set_up_together(database_server):

@@ -103,6 +103,11 @@ class FrameBatch(FlightBatch):
     waveforms: Waveforms
 
     @property
+    def form(self) -> Hashable:
+        # Copying a large batch into a larger one would gain nothing.
+        return id(self) if len(self.waveforms.data) >= 2**20 else None
+
+    @property
     def sizes(self) -> NDArray[np.int64]:
         return self.waveforms.sizes + 128
 

@@ -20,7 +20,8 @@ from trapnet.core.runtime.settings import Settings
 
 #: Most of them wait on a server, so there are more than cores.
 _THREADS = 32
-_M_ARENA_MAX = -8
+#: M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD.
+_HEAP_OPTIONS = {-8: 1, -3: 32 * 2**20, -1: 96 * 2**20}
 
 
 @dataclass
@@ -68,10 +69,11 @@ class Process:
 Service = Callable[[Process], AbstractAsyncContextManager[object]]
 
 
-def _share_one_heap() -> None:
-    """glibc gives each thread a heap of its own, and each then keeps a whole batch's worth of free memory."""
+def _keep_one_heap() -> None:
+    """Left to itself, glibc gives each thread a heap, and returns a batch's memory only to fault it in again."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_ARENA_MAX, 1)
+        for option, value in _HEAP_OPTIONS.items():
+            mallopt(option, value)
 
 
 def run_service(
@@ -108,7 +110,7 @@ def run_service(
         if process.failure:
             raise process.failure
 
-    _share_one_heap()
+    _keep_one_heap()
     start_logs(name, settings.log_level)
     try:
         uvloop.run(main())

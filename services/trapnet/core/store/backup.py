@@ -6,10 +6,11 @@ It holds no trace of TimescaleDB, so it restores into either kind of database.
 import json
 import zipfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from graphlib import TopologicalSorter
 from typing import IO, Any
 
-from psycopg import sql
+from psycopg import errors, pq, sql
 
 from trapnet.core.errors import BadInput
 from trapnet.core.store import schema
@@ -24,7 +25,7 @@ _LEFT_OUT = {"arrivals"}
 _UNCOMPRESSED = {"waveforms", "wing_photos", "wing_answers", "models"}
 #: What `set_up` alone fills. A row in any other table is a programme's data, which a restore never replaces.
 _SEEDED = {"programme", "keys", "models", "activations", "alert_rules"}
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES = 4 * 2**20
 
 
 def write(connection: Connection, output: IO[bytes], advance: Callable[[int], None]) -> dict[str, int]:
@@ -36,16 +37,10 @@ def write(connection: Connection, output: IO[bytes], advance: Callable[[int], No
         for table, columns in tables.items():
             archive.compression = zipfile.ZIP_STORED if table in _UNCOMPRESSED else zipfile.ZIP_DEFLATED
             statement = sql.SQL("COPY (SELECT {} FROM {}) TO STDOUT (FORMAT binary)")
-            cursor, block = connection.cursor(), bytearray()
             with archive.open(f"{table}.copy", "w", force_zip64=True) as member:
-                with cursor.copy(statement.format(_names(columns), sql.Identifier(table))) as copy:
-                    for row in copy:
-                        block += row
-                        if len(block) >= _BLOCK_BYTES:
-                            member.write(block)
-                            block.clear()
-                member.write(block)
-            rows[table] = cursor.rowcount
+                rows[table] = _copy_out(
+                    connection, statement.format(_names(columns), sql.Identifier(table)), member
+                )
             advance(1)
         manifest = {"format": FORMAT_VERSION, "schema": version, "columns": tables, "rows": rows}
         archive.writestr("manifest.json", json.dumps(manifest, indent=1))
@@ -64,17 +59,10 @@ def restore(connection: Connection, source: IO[bytes], advance: Callable[[int], 
                 "SELECT coalesce(max(keyring_version), 0) AS version FROM programme"
             )
             connection.execute(sql.SQL("TRUNCATE {}").format(_names([*tables, *_LEFT_OUT])))
-            for table, columns in tables.items():
-                statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)")
-                with (
-                    archive.open(f"{table}.copy") as member,
-                    connection.cursor().copy(
-                        statement.format(sql.Identifier(table), _names(columns))
-                    ) as copy,
-                ):
-                    while block := member.read(_BLOCK_BYTES):
-                        copy.write(block)
-                advance(1)
+            with schema.indexing_afterwards(connection):
+                for table, columns in tables.items():
+                    _copy_in(connection, table, columns, archive.open(f"{table}.copy"))
+                    advance(1)
     except BadInput:
         raise
     except (KeyError, *ZIP_ERRORS) as error:
@@ -86,6 +74,35 @@ def restore(connection: Connection, source: IO[bytes], advance: Callable[[int], 
     connection.execute(sql.SQL("ANALYZE {}").format(_names(list(tables))))
     rows: dict[str, int] = manifest["rows"]
     return rows
+
+
+def _copy_out(connection: Connection, statement: sql.Composed, output: IO[bytes]) -> int:
+    """Returns how many rows there were. psycopg's own loop takes several times as long over each."""
+    server, block = connection.pgconn, bytearray()
+    results = [server.exec_(statement.as_bytes(connection))]
+    if results[0].status == pq.ExecStatus.COPY_OUT:
+        with ThreadPoolExecutor(1) as writer:
+            written = writer.submit(int)
+            while (row := server.get_copy_data(0))[0] > 0:
+                block += row[1]
+                if len(block) >= _BLOCK_BYTES:
+                    written.result()
+                    written, block = writer.submit(output.write, block), bytearray()
+            written.result()
+        output.write(block)
+        results = list(iter(server.get_result, None))
+    if results[0].status != pq.ExecStatus.COMMAND_OK:
+        raise errors.error_from_result(results[0])
+    return results[0].command_tuples or 0
+
+
+def _copy_in(connection: Connection, table: str, columns: list[str], source: IO[bytes]) -> None:
+    statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(
+        sql.Identifier(table), _names(columns)
+    )
+    with source, connection.cursor().copy(statement) as copy:
+        while block := source.read(_BLOCK_BYTES):
+            copy.write(block)
 
 
 def _manifest(archive: zipfile.ZipFile) -> dict[str, Any]:

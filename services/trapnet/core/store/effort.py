@@ -31,7 +31,8 @@ def proving(signs: str) -> str:
 
 
 def of_flights(source: str) -> str:
-    return f"SELECT trap_id, flown_at, 1, true FROM {source} WHERE doubtful_time IS NULL"
+    """`source` holds only flights whose time can be believed."""
+    return f"SELECT trap_id, flown_at, 1, true FROM {source}"
 
 
 def of_heartbeats(source: str) -> str:
@@ -60,8 +61,9 @@ def rebuild(connection: Connection, trap_id: int | None = None) -> None:
         " INSERT INTO stale_days SELECT DISTINCT day FROM gone"
     )
     detected = f"SELECT {local_day('flown_at')} AS day, trap_id, 1 AS flights FROM ({DATED}) d WHERE {where}"
+    dated = f"flights WHERE doubtful_time IS NULL AND {DURING} AND {where}"
     for window in windows(connection):
-        connection.execute(proving(f"{of_flights('flights')} AND {DURING} AND {where}"), window)
+        connection.execute(proving(of_flights(dated)), window)
         connection.execute(answering(f"({detected}) AS detected"), window)
     connection.execute(proving(f"{of_heartbeats('heartbeats')} WHERE {where}"))
     connection.execute(noting_spans(f"SELECT started_at, ended_at FROM interval_counts WHERE {where}"))

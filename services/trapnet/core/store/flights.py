@@ -92,9 +92,9 @@ def _add_flights(connection: Connection, flights: Flights) -> None:
             SELECT flown_at, digest, received_at, trap_id, nullif(temperature_c, 'NaN'),
                 nullif(humidity_pct, 'NaN'), (%(doubts)s::text[])[doubt]
             FROM {unnested(columns, "new")}
-            ON CONFLICT DO NOTHING RETURNING trap_id, flown_at, doubtful_time
+            ON CONFLICT DO NOTHING RETURNING trap_id, flown_at, doubtful_time IS NULL AS dated
         )
-        {effort.proving(effort.of_flights("added"))}
+        {effort.proving(effort.of_flights("added WHERE dated"))}
         """,
         columns | {"doubts": doubts},
     )

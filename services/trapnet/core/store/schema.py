@@ -2,13 +2,12 @@
 
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 
-from trapnet.core.errors import BadInput, TrapnetError
-from trapnet.core.runtime.keys import MIN_SECRET_LENGTH
-from trapnet.core.store import keys, models, programme
-from trapnet.core.store.database import Connection, Database
-from trapnet.core.wingbeat.starter import starter_model
+from trapnet.core.errors import TrapnetError
+from trapnet.core.store.database import Connection
 
 #: Time-series tables and their time columns. They become hypertables where TimescaleDB is installed.
 HYPERTABLES = {
@@ -20,21 +19,6 @@ HYPERTABLES = {
 }
 
 _MIGRATION_LOCK = 0x7472_6170_0001
-
-
-def set_up(database: Database, *, time_zone: str, admin_key: str | None) -> None:
-    """Migrate, and give a new database its time zone, the starter model and `admin_key`. Safe to repeat.
-
-    It is one transaction under one lock, so replicas may start together and a crash leaves nothing half done.
-    """
-    if admin_key is not None and len(admin_key) < MIN_SECRET_LENGTH:
-        raise BadInput(f"TRAPNET_ADMIN_KEY needs {MIN_SECRET_LENGTH} characters; try `openssl rand -hex 24`")
-    with database.transaction() as connection:
-        migrate(connection)
-        programme.begin(connection, time_zone)
-        models.begin(connection, starter_model())
-        if admin_key:
-            keys.begin(connection, admin_key)
 
 
 def scripts() -> dict[int, str]:
@@ -70,6 +54,28 @@ def migrate(connection: Connection, *, up_to: float = math.inf) -> None:
         connection.execute(ours[number])
         connection.execute("INSERT INTO migrations (version) VALUES (%s)", [number])
     _make_hypertables(connection)
+
+
+@contextmanager
+def indexing_afterwards(connection: Connection) -> Iterator[None]:
+    """For loading the time-series tables. Building an index at once is several times faster than growing it."""
+    indexes = connection.execute(
+        "SELECT * FROM pg_indexes WHERE schemaname = current_schema AND tablename = ANY(%s)",
+        [list(HYPERTABLES)],
+    ).fetchall()
+    remakes = []
+    for index in indexes:
+        if index.indexname.endswith("_pkey"):
+            connection.execute(f"ALTER TABLE {index.tablename} DROP CONSTRAINT {index.indexname}")
+            remakes.append(
+                f"ALTER TABLE {index.tablename} ADD PRIMARY KEY {index.indexdef.partition('btree')[2]}"
+            )
+        else:
+            connection.execute(f"DROP INDEX {index.indexname}")
+            remakes.append(index.indexdef)
+    yield
+    for remake in remakes:
+        connection.execute(remake)
 
 
 def _make_hypertables(connection: Connection) -> None:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime, time, timedelta
 from typing import Any
 
@@ -13,6 +12,7 @@ from trapnet.core.runtime.flights import from_us, to_us
 from trapnet.core.store import collections, places, programme, rollups, traps, treatments
 from trapnet.core.store.columns import copy_rows, real_arrays, timestamps
 from trapnet.core.store.database import Connection
+from trapnet.core.store.schema import indexing_afterwards
 from trapnet.core.surveillance.city import DAY_S, INVADER, LABELS, TREATED_ZONE, City
 from trapnet.core.surveillance.collections import Catch, Collection, Reading
 from trapnet.core.surveillance.taxa import rank_of
@@ -50,7 +50,7 @@ def load(connection: Connection, city: City, now: datetime, *, heartbeat_interva
     }
     copy_rows(connection, "heartbeats", columns)
 
-    with _indexing_afterwards(connection):
+    with indexing_afterwards(connection):
         reviews = list(_add_flights(connection, city, ids, midnights_us, to_us(now)))
     connection.cursor().executemany(
         "INSERT INTO reviews (flown_at, digest, trap_id, verdict, taxon, sex, rank, sampled, in_force, note, key_id)"
@@ -82,27 +82,6 @@ def add_fieldwork(connection: Connection, city: City) -> None:
         bag.catches.append(Catch(row.taxon, row.sex, int(city.rng.binomial(row.flights, 0.9))))
     (admin,) = connection.execute("SELECT min(id) AS id FROM keys")
     collections.put(connection, Reading("plain", len(bags), list(bags.values())), admin.id)
-
-
-@contextmanager
-def _indexing_afterwards(connection: Connection) -> Iterator[None]:
-    """Building an index at once is several times faster than growing it."""
-    indexes = connection.execute(
-        "SELECT * FROM pg_indexes WHERE schemaname = current_schema AND tablename IN ('flights', 'answers')"
-    ).fetchall()
-    remakes = []
-    for index in indexes:
-        if index.indexname.endswith("_pkey"):
-            connection.execute(f"ALTER TABLE {index.tablename} DROP CONSTRAINT {index.indexname}")
-            remakes.append(
-                f"ALTER TABLE {index.tablename} ADD PRIMARY KEY {index.indexdef.partition('btree')[2]}"
-            )
-        else:
-            connection.execute(f"DROP INDEX {index.indexname}")
-            remakes.append(index.indexdef)
-    yield
-    for remake in remakes:
-        connection.execute(remake)
 
 
 def _add_flights(

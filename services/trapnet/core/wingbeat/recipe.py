@@ -1,7 +1,9 @@
 """Our best recipe: extra trees and a dense network on the spectrum and measures, calibrated on held-out groups."""
 
+import os
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from trapnet.core.errors import TrapnetError
 from trapnet.core.learning.splits import Indices, classes_in_one_group, group_splits
@@ -80,26 +83,28 @@ def fit(
     # With and without the temperature, since a missing one deserves less confidence.
     opinions = np.full((2, len(corpus), len(classes), 2), np.nan, np.float32)
     strangeness = np.zeros(len(corpus), np.float32)
+    folds, fits = [], []
     for train, test in group_splits(target[usable], groups[usable], folds=CALIBRATION_FOLDS, seed=seed):
         train, test = usable[train], usable[test]
         # Groups that mix classes can take a whole class out of a fold.
         if len(np.unique(target[train])) == len(classes):
-            learners = _fit_learners(inputs, train, target, _MAX_FOLD_DRAWS, rng)
-            opinions[0, test] = learners.opinions(inputs.of(test))
-            opinions[1, test] = learners.opinions(inputs.of(test, temperature=False))
+            folds.append(test)
+            fits.append(_prepared_fit(inputs, train, target, _MAX_FOLD_DRAWS, rng))
         strangeness[test] = _distance(inputs.of(test), _prototypes(inputs.of(train), seed))
-        advance(1)
+    fits.append(_prepared_fit(inputs, usable, target, _MAX_DRAWS, rng))
+    *of_folds, learners = _fit_together(fits, advance)
+    for test, own in zip(folds, of_folds, strict=True):
+        opinions[0, test] = own.opinions(inputs.of(test))
+        opinions[1, test] = own.opinions(inputs.of(test, temperature=False))
     scored = certain[~np.isnan(opinions[0, certain, 0, 0])]
     powers = [_calibrate(each[scored], target[scored], cautious=bool(one_group)) for each in opinions]
 
-    learners = _fit_learners(inputs, usable, target, _MAX_DRAWS, rng)
     seen = inputs.of(usable)
     familiar = _Familiar(
         _prototypes(seen, seed),
         1.15 * float(np.quantile(strangeness[usable], 0.99)) + 1e-3,
         np.concatenate([_spread(seen[target[usable] == one, F0_COLUMN]) for one in range(len(classes))]),
     )
-    advance(1)
     sample = rng.permutation(usable)[:500]
 
     def export(info: ModelInfo) -> bytes:
@@ -151,24 +156,41 @@ def _forest(draws: int, rng: np.random.Generator) -> ExtraTreesClassifier:
     return ExtraTreesClassifier(100, min_samples_leaf=3, random_state=int(rng.integers(2**31)), **large)
 
 
-def _fit_learners(
+def _prepared_fit(
     inputs: Inputs, rows: Indices, target: Indices, most: int, rng: np.random.Generator
-) -> _Learners:
+) -> Callable[[], _Learners]:
+    """All that is random is drawn now, so the result does not depend on when the fit runs."""
     drawn = _balanced_draw(rows, target, min(max(_DRAWS_PER_FLIGHT * len(rows), _MIN_DRAWS), most), rng)
-    examples = inputs.of(
-        drawn, shift=rng.normal(0, _SHIFT_SD, len(drawn)), gain_db=rng.normal(0, _GAIN_SD_DB, len(drawn))
-    )
-    forest = _forest(len(drawn), rng).fit(examples, target[drawn])
-    scaler = StandardScaler().fit(examples)
+    shift, gain_db = rng.normal(0, _SHIFT_SD, len(drawn)), rng.normal(0, _GAIN_SD_DB, len(drawn))
+    forest = _forest(len(drawn), rng)
     network = MLPClassifier(
         (256, 128) if len(rows) > 5_000 else (64,),
         alpha=float(np.clip(200 / len(rows), 1e-3, 1)),
         max_iter=int(np.clip(400_000 // len(drawn), 12, 40)),
         random_state=int(rng.integers(2**31)),
     )
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+
+    def fit() -> _Learners:
+        examples = inputs.of(drawn, shift=shift, gain_db=gain_db)
+        forest.fit(examples, target[drawn])
+        scaler = StandardScaler().fit(examples)
         network.fit(scaler.transform(examples, copy=False), target[drawn])
-    return _Learners(scaler, forest, network)
+        return _Learners(scaler, forest, network)
+
+    return fit
+
+
+def _fit_together(fits: list[Callable[[], _Learners]], advance: Callable[[int], None]) -> list[_Learners]:
+    """A core for each fit does far more than all the cores on each small product. The last is the longest."""
+    with (
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        threadpool_limits(1),
+        ThreadPoolExecutor(os.cpu_count()) as pool,
+    ):
+        running = [pool.submit(fit) for fit in reversed(fits)]
+        for _ in as_completed(running):
+            advance(1)
+    return [each.result() for each in reversed(running)]
 
 
 def _calibrate(opinions: Floats, target: Indices, *, cautious: bool) -> NDArray[np.float64]:

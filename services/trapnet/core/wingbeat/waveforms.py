@@ -53,7 +53,9 @@ class Waveforms:
     def take(self, rows: NDArray[np.intp]) -> Self:
         """The recordings at `rows`, in that order."""
         sizes = self.sizes
-        if len(sizes) and sizes[0] and (sizes == sizes[0]).all():
+        if len(rows) and (np.diff(rows) == 1).all():
+            data = self.data[sizes[: rows[0]].sum() : sizes[: rows[-1] + 1].sum()]
+        elif len(sizes) and sizes[0] and (sizes == sizes[0]).all():
             data = self.data.reshape(len(sizes), -1)[rows].ravel()
         else:
             spans = zip((np.cumsum(sizes) - sizes)[rows].tolist(), sizes[rows].tolist(), strict=True)
