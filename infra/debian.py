@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from trapnet.core.store.embedded import installed
+from trapnet.core.runtime.programs import installed
 
 _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 

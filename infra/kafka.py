@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from infra.ports import free_port
+from trapnet.core.runtime.programs import conda_programs, installed
 from trapnet.core.runtime.tether import Tethered
-from trapnet.core.store.embedded import conda_programs, installed
 
 VERSION = "4.2.2"
 _CLUSTER_ID = "dHJhcG5ldC1sb2NhbC0wMQ"

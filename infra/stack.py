@@ -15,7 +15,7 @@ from infra.kafka import Kafka
 from infra.ports import free_port
 from infra.timescale import timescale
 from trapnet.cli.serve import SERVICES
-from trapnet.client.instance import DataFolder
+from trapnet.core.runtime.data_folder import DataFolder
 from trapnet.core.runtime.keys import new_secret
 from trapnet.core.runtime.tether import Tethered
 

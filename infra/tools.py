@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from infra.debian import debian_programs
-from trapnet.core.store.embedded import conda_programs
+from trapnet.core.runtime.programs import conda_programs
 
 _PROMETHEUS = ("prometheus", "promtool")
 #: The conda-forge package that holds each program.

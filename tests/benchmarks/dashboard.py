@@ -17,7 +17,7 @@ from tests.benchmarks.city import DAYS, KEY, big_city
 from tests.benchmarks.results import budget, rate
 from tests.platforms import Standalone
 from trapnet.cli.standalone import run_standalone
-from trapnet.client.instance import DataFolder
+from trapnet.core.runtime.data_folder import DataFolder
 from trapnet.core.runtime.settings import Settings
 from trapnet.core.store import packs, programme, simulated
 from trapnet.core.surveillance.city import City

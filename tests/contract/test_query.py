@@ -14,7 +14,7 @@ from infra.tools import tool
 from tests.platforms import JUNE, eventually, flight_items
 from trapnet.client import Client
 from trapnet.client.channel import KeyedChannel
-from trapnet.client.client import pages
+from trapnet.client.paging import pages
 from trapnet.core.errors import AlreadyExists, BadInput, Forbidden, NotFound, Unauthenticated
 from trapnet.query.service import query_services
 from trapnet.v1 import detections_pb2 as pb

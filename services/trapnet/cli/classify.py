@@ -116,18 +116,11 @@ def classify(
 
 def load_model(path: Path | None) -> "Model":
     """The model in the file at `path`, or the starter."""
-    from trapnet.core.errors import BadInput
-    from trapnet.core.learning.onnx_file import MAX_MODEL_BYTES
+    from trapnet.core.learning.onnx_file import load
     from trapnet.core.wingbeat.model import Model
     from trapnet.core.wingbeat.starter import starter_model
 
-    if path is None:
-        return Model(starter_model())
-    with path.open("rb") as file:
-        try:
-            return Model(file.read(min(path.stat().st_size, MAX_MODEL_BYTES + 1)))
-        except BadInput as error:
-            raise BadInput(f"{path}: {error}") from error
+    return load(path, Model) if path else Model(starter_model())
 
 
 def _rows(batch: "Batch", model: "Model", temperature_c: float | None) -> Iterator[dict[str, Any]]:

@@ -14,9 +14,9 @@ from trapnet.cli.detections import TABLE_COLUMNS, detection_rows
 from trapnet.cli.output import print_rows, say
 from trapnet.cli.standalone import run_standalone
 from trapnet.client import Client
-from trapnet.client.instance import DataFolder
 from trapnet.client.recordings import recording_item
 from trapnet.core.errors import TrapnetError
+from trapnet.core.runtime.data_folder import DataFolder
 from trapnet.core.runtime.process import Process
 from trapnet.core.runtime.settings import Settings
 from trapnet.core.store import programme, simulated

@@ -41,11 +41,11 @@ _MODULES = {
     "compare": "train",
     "models": "models",
     "reclassify": "models",
-    "wings": "wing_records",
-    "backup": "operations",
-    "restore": "operations",
-    "dead-letters": "operations",
-    "doctor": "operations",
+    "wings": "wings",
+    "backup": "backup",
+    "restore": "backup",
+    "dead-letters": "dead_letters",
+    "doctor": "doctor",
 }
 
 

@@ -27,7 +27,7 @@ def up(data: Path | None, port: int | None, host: str | None) -> None:
     """Run everything in one process, with its own PostgreSQL."""
     settings = _settings(port, host)
     from trapnet.cli.standalone import run_standalone
-    from trapnet.client.instance import DataFolder
+    from trapnet.core.runtime.data_folder import DataFolder
 
     run_standalone(DataFolder.at(data), settings)
 

@@ -10,9 +10,9 @@ import tzlocal
 
 from trapnet.alerts import service as alerts
 from trapnet.alerts.settings import AlertSettings
-from trapnet.client.instance import DataFolder
 from trapnet.core.errors import Unavailable
 from trapnet.core.runtime.batches import Batch
+from trapnet.core.runtime.data_folder import DataFolder
 from trapnet.core.runtime.dead_letters import Flood
 from trapnet.core.runtime.http import http_server, new_application
 from trapnet.core.runtime.keys import new_secret

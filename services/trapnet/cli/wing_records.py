@@ -10,14 +10,12 @@ import click
 from trapnet.cli.connection import as_row, with_client
 from trapnet.cli.detections import with_verdict
 from trapnet.cli.output import format_option, print_rows, progress, say
-from trapnet.cli.wings import wings
+from trapnet.cli.wing_photos import photo_entries
 
 if TYPE_CHECKING:
     from trapnet.client import Client
     from trapnet.core.surveillance.manifest import Entry
     from trapnet.v1.wings_pb2 import Wing, WingResult, WingUpload
-
-__all__ = ["wings"]
 
 _ANSWER_COLUMNS = ("confidence", "best_taxon", "runner_up", "runner_up_confidence", "model")
 _RESULT_COLUMNS = ("file_name", "quality", "taxon", *_ANSWER_COLUMNS, "id")
@@ -38,7 +36,7 @@ _trap = click.option("--trap", default="", metavar="NAME", help="The trap that c
 _collection = click.option("--collection", default="", metavar="ID", help="The catch that they came from.")
 
 
-@wings.command()
+@click.command()
 @click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="PATH...")
 @_trap
 @_collection
@@ -52,11 +50,10 @@ def upload(client: "Client", paths: tuple[Path, ...], output_format: str, **ties
     columns tie each photo to its own.
     """
     from trapnet.core.errors import BadInput
-    from trapnet.core.surveillance.manifest import read_entries
-    from trapnet.core.wings.photo import PHOTO_SUFFIXES, read_photo
+    from trapnet.core.wings.photo import read_photo
     from trapnet.v1.wings_pb2 import WingUpload
 
-    entries = read_entries(paths, PHOTO_SUFFIXES)
+    entries = photo_entries(paths)
     unread: list[Entry] = []
 
     def uploads() -> Iterator["WingUpload"]:
@@ -75,7 +72,7 @@ def upload(client: "Client", paths: tuple[Path, ...], output_format: str, **ties
         raise SystemExit(1)
 
 
-@wings.command()
+@click.command()
 @format_option
 @_with_wing_image
 def reidentify(client: "Client", output_format: str) -> None:
@@ -87,7 +84,7 @@ def reidentify(client: "Client", output_format: str) -> None:
         raise SystemExit(1)
 
 
-@wings.command("list")
+@click.command("list")
 @_trap
 @_collection
 @click.option("--taxon", default="")
@@ -112,7 +109,7 @@ def list_wings(client: "Client", specimens: bool, output_format: str, **wanted: 
             say(note)
 
 
-@wings.command()
+@click.command()
 @with_verdict
 @with_client
 def review(client: "Client", ids: tuple[str, ...], verdict: str, **answer: str) -> None:
@@ -120,7 +117,7 @@ def review(client: "Client", ids: tuple[str, ...], verdict: str, **answer: str) 
     say(f"{client.review_wings(ids, verdict, **answer)} {verdict}.")
 
 
-@wings.command("export-reviews")
+@click.command("export-reviews")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True, metavar="DIR")
 @with_client
 def export_reviews(client: "Client", out: Path) -> None:

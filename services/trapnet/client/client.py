@@ -11,11 +11,11 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_r
 from trapnet.client.alerts import AlertCalls
 from trapnet.client.channel import KeyedChannel
 from trapnet.client.figures import FigureCalls
-from trapnet.client.instance import DataFolder
 from trapnet.client.paging import REQUEST_BYTES, chunks, pages
 from trapnet.client.places import PlaceCalls
 from trapnet.client.records import RecordCalls
 from trapnet.core.errors import Unavailable
+from trapnet.core.runtime.data_folder import DataFolder
 from trapnet.core.runtime.status import MAX_MESSAGE_BYTES
 from trapnet.v1 import detections_pb2, ingest_pb2, models_pb2, registry_pb2, wings_pb2
 from trapnet.v1.alerts_pb2_grpc import AlertServiceStub
@@ -27,8 +27,6 @@ from trapnet.v1.places_pb2_grpc import PlaceServiceStub
 from trapnet.v1.registry_pb2_grpc import RegistryServiceStub
 from trapnet.v1.surveillance_pb2_grpc import SurveillanceServiceStub
 from trapnet.v1.wings_pb2_grpc import WingImageServiceStub, WingServiceStub
-
-__all__ = ["Client", "pages"]
 
 T = TypeVar("T")
 

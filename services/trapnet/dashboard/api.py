@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any, TypeVar
 
 from google.protobuf.message_factory import GetMessageClass
 
 from trapnet.client.channel import KeyedChannel
-from trapnet.client.client import pages
+from trapnet.client.paging import chunks, pages
 from trapnet.v1 import (
     alerts_pb2,
     collections_pb2,
@@ -39,7 +40,6 @@ _METHODS = {
     for service in file.DESCRIPTOR.services_by_name.values()
     for method in service.methods
 }
-_CHUNK_BYTES = 850_000
 # In standalone the servers answer on the default threads, which their callers must therefore never fill.
 _THREADS = ThreadPoolExecutor(16, "dashboard")
 
@@ -69,8 +69,8 @@ class Api:
     async def send_file(self, name: str, data: bytes, **fields: Any) -> Any:
         """A call that takes a file in chunks."""
         call, request = self._method(name)
-        starts = range(0, len(data) or 1, _CHUNK_BYTES)
-        return await off_loop(call, (request(chunk=data[at : at + _CHUNK_BYTES], **fields) for at in starts))
+        pieces = (request(chunk=chunk) for chunk in chunks(data))
+        return await off_loop(call, chain([request(**fields)], pieces))
 
     def stream(self, name: str, **fields: Any) -> Iterator[Any]:
         """A call with many answers. Reading them blocks."""

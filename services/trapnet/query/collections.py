@@ -1,7 +1,9 @@
 """`CollectionService`."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import gc
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from trapnet.core.errors import TooLarge
@@ -13,6 +15,16 @@ from trapnet.core.store.messages import id_after, next_token, page_size
 from trapnet.core.surveillance.collection_files import read_collections
 from trapnet.core.surveillance.table import MAX_TABLE_BYTES
 from trapnet.v1 import collections_pb2 as pb
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Python's cycle collector would go over a large file's rows again and again, and find nothing to free."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 @dataclass
@@ -65,6 +77,7 @@ class Collections:
     ) -> pb.GetBagComparisonResponse:
         return self.database.call(collections.against_sensor, request)
 
+    @_collector_paused()
     def _import(
         self, data: bytes, options: pb.ImportCollectionsRequest, caller: Caller
     ) -> pb.ImportCollectionsResponse:

@@ -9,6 +9,7 @@ from kafka import KafkaConsumer
 from kafka.errors import KafkaError
 
 from trapnet.core.errors import Unavailable
+from trapnet.core.runtime.batches import STORED_TYPES
 from trapnet.core.runtime.dead_letters import Flood, Sieve
 from trapnet.core.runtime.kafka import (
     BATCH_BYTES,
@@ -24,7 +25,7 @@ from trapnet.core.runtime.retry import blocking_through_outages
 from trapnet.core.runtime.rpc import DRAIN_S
 from trapnet.core.store.database import Database
 from trapnet.core.store.retention import keep_tidy
-from trapnet.core.store.writing import STAGE, STORED_TYPES, Writer
+from trapnet.core.store.writing import STAGE, Writer
 
 #: A backlog is stored by this many transactions at once, since each keeps only one of the database's cores busy.
 _LANES = 2

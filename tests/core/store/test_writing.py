@@ -6,12 +6,15 @@ import pytest
 
 from tests.core.runtime.samples import accepted, detected
 from tests.platforms import JUNE, flight_items
+from trapnet.core.runtime.batches import FrameBatch
 from trapnet.core.runtime.dead_letters import Sieve
 from trapnet.core.runtime.flights import flight_id, to_us
-from trapnet.core.store import reviews, traps
+from trapnet.core.runtime.stages import Lineup
+from trapnet.core.store import history, reviews, traps
+from trapnet.core.store.filters import select
 from trapnet.core.store.retention import forget_old_waveforms
 from trapnet.core.store.writing import Writer
-from trapnet.v1.detections_pb2 import ReviewDetectionsRequest
+from trapnet.v1.detections_pb2 import DetectionFilter, ReviewDetectionsRequest
 from trapnet.v1.ingest_pb2 import Item
 from trapnet.v1.registry_pb2 import Trap
 
@@ -66,6 +69,47 @@ def test_a_flight_that_came_from_the_future_stays_out_of_the_counts_when_sent_ag
     write(detected(accepted(items)))
     assert ask(database, "SELECT doubtful_time FROM detections") == [(JUNE.isoformat(),)]
     assert not ask(database, "SELECT * FROM daily_counts")
+
+
+def test_repeats_among_new_flights_cost_none_of_them(database, write):
+    frames = accepted(flight_items(40))
+    for rows in (np.arange(20, 25), np.r_[np.arange(40), 3, 3]):
+        write(frames.take(rows), detected(frames.take(rows)))
+    assert ask(database, "SELECT count(*) FROM detections JOIN waveforms USING (flown_at, digest)") == [(40,)]
+    assert ask(database, "SELECT sum(flights), sum(answered) AS answered FROM life") == [(40, 40)]
+    assert ask(database, "SELECT sum(cardinality(digest)) FROM arrivals") == [(40,)]
+
+
+def test_history_is_read_whole_in_pages_across_years_and_ties_in_time(database, write, monkeypatch):
+    monkeypatch.setattr(history, "_PAGE_FLIGHTS", 7)
+    items = flight_items(60, start=JUNE.replace(year=2020), step_s=30 * 86_400)
+    for item in items[:20]:
+        item.time = "unset"
+    write(frames := accepted(items), detected(frames))
+    lineup, found = Lineup({"": 2}, {}, {}), []
+    with database.transaction() as connection:
+        chosen = select(connection, DetectionFilter())
+        assert history.count_outdated(connection, chosen, lineup) == 60
+        left = chosen.span
+        while left["began"] < left["ended"]:
+            groups, left = history.next_outdated(connection, chosen, lineup, left)
+            found += [history.frames_of(connection, group) for group in groups]
+    assert len(found) > 5
+
+    def contents(batch):
+        keys = batch.flights[["time_us", "digest"]].tolist()
+        return sorted(zip(keys, map(bytes, batch.waveforms.data.reshape(len(batch), -1)), strict=True))
+
+    assert contents(FrameBatch.join(found)) == contents(frames)
+
+
+def test_the_planner_expects_each_flight_to_join_its_answer_and_waveform(database, write):
+    """Expecting one row, it would compare every flight with every answer."""
+    write(frames := accepted(flight_items(2_000, step_s=3_600)), detected(frames))
+    with database.transaction() as connection:
+        connection.execute("ANALYZE")
+    query = "EXPLAIN (FORMAT json) SELECT * FROM detections JOIN waveforms USING (flown_at, digest)"
+    assert 1_000 < ask(database, query)[0][0][0]["Plan"]["Plan Rows"] < 4_000
 
 
 def test_a_row_that_cannot_be_stored_becomes_a_dead_letter_alone_and_once(database, write):

@@ -54,6 +54,16 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_header():
     assert read_table(file.getvalue(), ["at"]).times("at")[0].isoformat() == "2025-03-04T05:06:00"
 
 
+def test_an_error_cell_in_a_workbook_is_refused_as_it_is_in_csv():
+    book = openpyxl.Workbook()
+    for row in (["path", "temperature_c"], ["a.wav", "#N/A"], ["b.wav", "#DIV/0!"]):
+        book.active.append(row)
+    assert book.active["B3"].data_type == "e"
+    book.save(file := io.BytesIO())
+    with pytest.raises(BadInput, match=r"line 3: temperature_c: '#DIV/0!' is not a number[^;]*$"):
+        read(file.getvalue())
+
+
 @pytest.mark.parametrize(
     ("saved", "cause"),
     [

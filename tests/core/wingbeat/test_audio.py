@@ -6,8 +6,10 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from trapnet.client.recordings import file_items
 from trapnet.core.errors import BadInput
-from trapnet.core.wingbeat.audio import is_continuous, read_audio
+from trapnet.core.wingbeat.audio import read_audio
+from trapnet.v1.ingest_pb2 import RECORDING_KIND_CONTINUOUS
 
 TONE = (8_000 * np.sin(np.arange(4_000) / 3)).astype(np.int16)
 
@@ -76,7 +78,8 @@ def test_a_missing_file_is_the_systems_own_error(tmp_path):
 @pytest.mark.parametrize(("count", "continuous"), [(16_000, False), (16_001, True)])
 def test_over_two_seconds_is_continuous(count, continuous, tmp_path):
     (tmp_path / "a.wav").write_bytes(encoded(np.resize(TONE, count)))
-    assert is_continuous(tmp_path / "a.wav") is continuous
+    (item,) = file_items(tmp_path / "a.wav", "2025-06-02T12:00:00Z")
+    assert (item.recording.kind == RECORDING_KIND_CONTINUOUS) is continuous
 
 
 @given(st.dictionaries(st.integers(0, 60), st.integers(0, 255), max_size=4), st.integers(0, 8_100))

@@ -9,10 +9,11 @@ from hypothesis.extra.numpy import arrays
 
 from tests.core.wingbeat.recordings import as_long_recordings
 from trapnet.core.wingbeat.features import MEASURES, extract
-from trapnet.core.wingbeat.frame import RATE_HZ
+from trapnet.core.wingbeat.frame import RATE_HZ, at_analysis_rate
 from trapnet.core.wingbeat.quality import NOT_AN_INSECT
 from trapnet.core.wingbeat.screening import faults
 from trapnet.core.wingbeat.simulator import simulate_flights
+from trapnet.core.wingbeat.spectrum import spectra
 from trapnet.core.wingbeat.waveforms import Waveforms
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -35,6 +36,15 @@ def test_the_papers_features_agree_with_scipy_and_librosa(flights):
     np.testing.assert_allclose(features["psd_db"], 10 * np.log10(psd), atol=0.01)
     for name, expected in (("spectrogram", mel_db), ("mfcc", librosa.feature.mfcc(S=mel_db, n_mfcc=16))):
         np.testing.assert_allclose(features[name], expected.swapaxes(1, 2).reshape(20, 144), atol=0.01)
+
+
+@given(st.floats(1e-5, 16), st.floats(100, 4_500), st.sampled_from([np.sin, scipy.signal.square]))
+def test_spectra_fit_their_sixteen_bits_from_the_faintest_signal_to_the_loudest(amplitude, hz, wave):
+    samples = (amplitude * wave(2 * np.pi * hz / RATE_HZ * np.arange(1_024))).astype(np.float32)
+    exact = spectra(at_analysis_rate(samples[None], RATE_HZ))
+    features = extract(Waveforms.of([samples], RATE_HZ))
+    for name in ("psd_db", "spectrogram"):
+        np.testing.assert_allclose(features[name], getattr(exact, name), atol=0.0021)
 
 
 def test_the_whole_psd_is_welchs_over_all_of_a_recording():

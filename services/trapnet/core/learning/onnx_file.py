@@ -1,8 +1,9 @@
 """A model is one ONNX file. What trapnet needs to know about it is JSON in the file's metadata."""
 
 import json
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import onnxruntime
 
@@ -10,6 +11,8 @@ from trapnet.core.errors import BadInput
 
 if TYPE_CHECKING:
     import onnx
+
+M = TypeVar("M")
 
 METADATA_KEY = "trapnet"
 #: Raised when the metadata changes so that an older release would misread it.
@@ -40,6 +43,16 @@ def open_session(data: bytes, *, threads: int = 1) -> Any:
             raise BadInput("the model keeps its weights in other files; save it as one ONNX file") from error
         cause = str(error).rpartition(" : ")[2].strip()[:200]
         raise BadInput(f"not an ONNX model file ({cause}); give a file that trapnet trained") from error
+
+
+def load(path: Path, kind: Callable[[bytes], M]) -> M:
+    """The model in a file. Of one that is too large, only enough is read to refuse it."""
+    with path.open("rb") as file:
+        data = file.read(min(path.stat().st_size, MAX_MODEL_BYTES + 1))
+    try:
+        return kind(data)
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from error
 
 
 def read_metadata(session: Any, kind: str) -> dict[str, Any]:

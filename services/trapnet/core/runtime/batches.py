@@ -293,6 +293,8 @@ BATCH_TYPES: dict[str, type[Batch]] = {
         DeadLetterBatch,
     )
 }
+#: What the writer reads.
+STORED_TYPES = [kind for kind in BATCH_TYPES.values() if kind is not FeatureBatch]
 
 
 def _pack_flights(flights: Flights) -> pb.FlightColumns:

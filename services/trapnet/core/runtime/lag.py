@@ -10,7 +10,7 @@ from kafka import KafkaAdminClient, TopicPartition
 
 from trapnet.core.errors import Unavailable
 from trapnet.core.runtime import metrics
-from trapnet.core.runtime.batches import BATCH_TYPES, Batch, FeatureBatch, FrameBatch
+from trapnet.core.runtime.batches import STORED_TYPES, Batch, FeatureBatch, FrameBatch
 from trapnet.core.runtime.kafka import client_options, kafka_outage, topic_name
 from trapnet.core.runtime.settings import Settings
 
@@ -18,7 +18,7 @@ from trapnet.core.runtime.settings import Settings
 SOURCES: dict[str, list[type[Batch]]] = {
     "features": [FrameBatch],
     "classifier": [FeatureBatch],
-    "writer": [kind for kind in BATCH_TYPES.values() if kind is not FeatureBatch],
+    "writer": STORED_TYPES,
 }
 
 _EVERY_S = 15

@@ -7,9 +7,9 @@ from trapnet.core.errors import BadInput
 from trapnet.core.store.database import Connection
 from trapnet.core.store.filters import Selection
 from trapnet.core.store.spans import DATED, DETECTIONS, DURING
+from trapnet.core.store.tabulation import MAX_ROWS, too_many_rows
 
 PERIODS = ("hour", "day", "week", "month")
-MAX_ROWS = 100_000
 
 
 def over_time(connection: Connection, chosen: Selection, by: str, *, per_trap: bool) -> list[Any]:
@@ -44,7 +44,7 @@ def over_time(connection: Connection, chosen: Selection, by: str, *, per_trap: b
         arguments,
     ).fetchall()
     if len(rows) > MAX_ROWS:
-        raise BadInput(f"that would be over {MAX_ROWS:,} rows; ask for a shorter span or a longer period")
+        raise too_many_rows()
     return rows
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from trapnet.core.errors import BadInput
-from trapnet.core.store import abundance, packs, places, programme, samples, taxa
+from trapnet.core.store import packs, places, programme, samples, tabulation, taxa
 from trapnet.core.store.database import Connection
 from trapnet.core.store.effort import local_day
 from trapnet.core.store.packs import HOURS, Series
@@ -41,7 +41,7 @@ def activity(connection: Connection, scope: pb.Scope) -> pb.GetActivityResponse:
         (part * valued).sum(axis=0, dtype=float) for part in (grid.total(counted), covered_s / 3_600)
     )
     hour = np.tile(np.arange(HOURS), len(spots))
-    rates = abundance.estimates_of(estimates.rates(hour, count, hours, HOURS))
+    rates = tabulation.estimates_of(estimates.rates(hour, count, hours, HOURS))
     totals = (estimates.sums(hour, part, HOURS).tolist() for part in (count, hours))
     rows = [
         pb.HourActivity(hour=index, per_trap_hour=rate, count=flights, trap_hours=covered)
@@ -103,7 +103,7 @@ def presence(connection: Connection, scope: pb.Scope) -> pb.GetPresenceResponse:
 
     nights: Counter[str] = Counter()
     calls: Counter[str] = Counter()
-    if made := abundance.table(connection, question, Periods("all", "iso"), "zone", tallies):
+    if made := tabulation.table(connection, question, Periods("all", "iso"), "zone", tallies):
         unreviewed = made.sum("count") + made.sum("uncovered") - made.sum("reviewed")
         for series, effort, count in zip(made.row_series, made.sum("nights"), unreviewed, strict=True):
             nights[made.series[series][2]] += effort

@@ -104,11 +104,7 @@ def page(connection: Connection, after: str = "", size: int | None = None) -> li
 
 def ids_of(connection: Connection, names: Collection[str]) -> list[int]:
     folded = [name.strip().casefold() for name in names]
-    found = dict(
-        connection.execute(
-            "SELECT folded_name, id FROM traps WHERE folded_name = ANY(%s)", [folded]
-        ).fetchall()
-    )
+    found = places.known(connection, "trap", names)
     for name, key in zip(names, folded, strict=True):
         if key not in found:
             raise unknown_trap(name)

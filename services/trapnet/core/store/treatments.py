@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from trapnet.core.errors import BadInput, NotFound
-from trapnet.core.store import abundance, packs, places, samples
+from trapnet.core.store import packs, places, samples, tabulation
 from trapnet.core.store.database import Connection
 from trapnet.core.store.reviews import MAX_NOTE_LENGTH
 from trapnet.core.store.samples import Question
@@ -78,8 +78,8 @@ def effect(connection: Connection, request: pb.GetTreatmentEffectRequest) -> pb.
     question = replace(question, places=question.places | {"zones": [treatment.zone_id, *controls]})
     for column, since, until in ((0, first - span, first - day), (2, last + day, last + span)):
         window = replace(question, first=since, last=until)
-        if made := abundance.table(
-            connection, window, Periods("all", "iso"), "site", abundance.counting(question.target)
+        if made := tabulation.table(
+            connection, window, Periods("all", "iso"), "site", tabulation.counting(question.target)
         ):
             treated = {spot.site for spot in made.places if spot.zone == treatment.zone}
             for series, *totals in zip(made.row_series, made.sum("count"), made.sum("nights"), strict=True):

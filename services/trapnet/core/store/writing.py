@@ -29,7 +29,6 @@ _RECORD_STORES: dict[type[Batch], Callable[[Connection, Sequence[Any]], None]] =
     IdentificationBatch: wings.add_answers,
     DeadLetterBatch: dead_letters.add,
 }
-STORED_TYPES: tuple[type[Batch], ...] = (FrameBatch, DetectionBatch, *_RECORD_STORES)
 
 _BAND_HZ = 100
 _BANDS = 20

@@ -21,20 +21,8 @@ from trapnet.core.surveillance.table import Table, read_table
 from trapnet.core.surveillance.taxa import MOSQUITO, UNKNOWN, canonical, canonical_sex
 
 PLAIN_COLUMNS = (
-    *(
-        "collection",
-        "date",
-        "time",
-        "site",
-        "trap",
-        "zone",
-        "latitude",
-        "longitude",
-        "method",
-        "traps",
-        "nights",
-    ),
-    *("taxon", "sex", "count", "fraction", "problem", "simulated"),
+    *("collection", "date", "time", "site", "trap", "zone", "latitude", "longitude", "method", "traps"),
+    *("nights", "taxon", "sex", "count", "fraction", "problem", "simulated"),
 )
 
 _SPELLINGS = {

@@ -32,6 +32,7 @@ _MISSING = frozenset(["", "-", "–", "na", "n/a", "#n/a", "nan", "null", "none"
 _TOTAL = re.compile(r"((grand|sub)\s?)?(totals?|sum):?", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[].*[)\]]|[-–#%n]|°\w?|deg\w*( ?c)?|c|hz|s|h|m|days|nights|count", re.IGNORECASE)
 _FILLED_CELL = re.compile(rb"""\sr=["']([A-Za-z]{0,9})(\d{1,12})["'][^<>]{0,200}(?<!/)>""")
+_ERROR_CELL = re.compile(rb""" t=["']e["'](?=[^<>]{0,200}>)""")
 
 T = TypeVar("T")
 _Rows = Iterator[tuple[int, list[str]]]
@@ -161,17 +162,26 @@ def _require_small(size: int, name: str) -> None:
         raise BadInput(f"{name} is over {MAX_TABLE_BYTES >> 20} MB once unpacked; split it")
 
 
-def _require_compact_sheets(archive: zipfile.ZipFile, name: str) -> None:
-    for part in archive.namelist():
-        rows = columns = 1
-        places = _FILLED_CELL.finditer(archive.read(part))
-        for letters, digits in (place.groups() for place in places):
-            rows = max(rows, int(digits))
-            columns = max(columns, reduce(lambda total, letter: total * 26 + letter % 32, letters, 0))
-        if rows * columns > MAX_SHEET_CELLS:
-            raise BadInput(
-                f"{name} has a sheet of over {MAX_SHEET_CELLS:,} cells; clear any stray cell far from the table"
-            )
+def _checked_book(data: bytes, name: str) -> io.BytesIO:
+    """The workbook with its error cells as text. The reader would give `#DIV/0!` as an empty cell."""
+    archive, book = open_zip(data, name), io.BytesIO()
+    with zipfile.ZipFile(book, "w") as copy:
+        for part in dict.fromkeys(archive.namelist()):
+            _require_compact(content := archive.read(part), name)
+            copy.writestr(part, _ERROR_CELL.sub(rb' t="str"', content))
+    book.seek(0)
+    return book
+
+
+def _require_compact(sheet: bytes, name: str) -> None:
+    rows = columns = 1
+    for letters, digits in (place.groups() for place in _FILLED_CELL.finditer(sheet)):
+        rows = max(rows, int(digits))
+        columns = max(columns, reduce(lambda total, letter: total * 26 + letter % 32, letters, 0))
+    if rows * columns > MAX_SHEET_CELLS:
+        raise BadInput(
+            f"{name} has a sheet of over {MAX_SHEET_CELLS:,} cells; clear any stray cell far from the table"
+        )
 
 
 def _readings(data: bytes, name: str) -> Iterator[_Rows]:
@@ -180,8 +190,7 @@ def _readings(data: bytes, name: str) -> Iterator[_Rows]:
         from python_calamine import CalamineError, CalamineWorkbook
 
         try:
-            _require_compact_sheets(open_zip(data, name), name)
-            book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+            book = CalamineWorkbook.from_filelike(_checked_book(data, name))
             for title in book.sheet_names:
                 sheet = book.get_sheet_by_name(title, load_merged_cells=False)
                 rows = sheet.to_python(skip_empty_area=False)

@@ -52,12 +52,6 @@ def read_audio(source: Path | bytes, *, max_samples: int | None = None) -> Recor
         return read_span(file, file.frames)
 
 
-def is_continuous(path: Path) -> bool:
-    """Whether the file is too long to be one triggered flight."""
-    with open_audio(path) as file:
-        return bool(file.frames > MAX_TRIGGERED_S * file.samplerate)
-
-
 @contextmanager
 def open_audio(source: Path | bytes) -> Iterator[soundfile.SoundFile]:
     """Open a file whose header is sound. Failures to decode it, then or later, become `BadInput`."""
