@@ -72,6 +72,10 @@ def _pipeline(bench, platform, way, baselines, floor_us):
                 name = f"pipeline, {way}: CPU of {program} (against its floor)"
                 floor = floor_us.get(program) or sum(floor_us[each] for each in _SERVICES[:3])
                 yield cost(name, "µs/frame", spent_s[program] * 1e6 / frames, floor)
+            if way == "streaming":
+                yield cost(
+                    "pipeline: database (against the samples alone)", "B/frame", _bytes_each(platform), 2_048
+                )
     assert stored(platform) == sum(_INPUTS[title][0] for title in times)
     yield growth(_name("pipeline", way), times["small"], times["large"])
     _, peaks = usage()
@@ -100,6 +104,12 @@ def _reclassify(platform, way, baselines):
     yield growth(_name("reclassify", way), times["small"], times["large"])
     if way == "streaming":
         yield cost("reclassify: memory", "MB", usage()[1]["query"], script.peak_mb)
+
+
+def _bytes_each(platform):
+    with psycopg.connect(platform.database_url) as connection:
+        query = "SELECT pg_database_size(current_database())::float8 / count(*) FROM flights"
+        return connection.execute(query).fetchone()[0]
 
 
 def _name(*parts):

@@ -78,6 +78,10 @@ def _queries(client):
         "a page of detections": lambda: list(islice(client.detections(newest_first=True), 1_000)),
         "a page of one trap's detections": lambda: list(islice(client.detections(traps=[_TRAP]), 1_000)),
         "a page of a rare taxon": lambda: list(islice(client.detections(taxa=["Aedes aegypti"]), 1_000)),
+        "a page of a common taxon": lambda: list(
+            islice(client.detections(taxa=["Culex"], newest_first=True), 1_000)
+        ),
+        "a page of reviewed flights": lambda: list(islice(client.detections(reviewed=True), 1_000)),
         "one detection": lambda: client.detection_api.GetDetection(one),
         "trap health": lambda: list(client.traps()),
         "methods": client.methods,

@@ -2,19 +2,23 @@
 
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from trapnet.core.errors import BadInput, NotFound
-from trapnet.core.runtime.flights import flight_id, flight_key, to_us
+from trapnet.core.runtime.flights import MICROSECOND, flight_id, flight_key, to_us
 from trapnet.core.store import rollups
 from trapnet.core.store.database import Connection
+from trapnet.core.store.effort import local_day
 from trapnet.core.store.filters import Selection
-from trapnet.core.store.messages import as_message
+from trapnet.core.store.messages import DEFAULT_PAGE_SIZE, as_message
 from trapnet.core.store.models import SENSOR_NAME
 from trapnet.core.store.plans import walking_an_index
+from trapnet.core.store.spans import DURING
 from trapnet.core.wingbeat.audio import Recording
 from trapnet.core.wingbeat.features import MEASURES
 from trapnet.core.wingbeat.quality import describe
@@ -35,11 +39,52 @@ def page(
     arguments = chosen.arguments | {"size": size}
     resume = "true"
     if after:
-        arguments["time"], arguments["digest"] = flight_key(after)
-        resume = f"flown_at {beyond}= %(time)s AND (flown_at, digest) {beyond} (%(time)s, %(digest)s)"
+        arguments["time"], arguments["tie"] = flight_key(after)
+        resume = f"flown_at {beyond}= %(time)s AND (flown_at, digest) {beyond} (%(time)s, %(tie)s)"
+    if chosen.sought:
+        narrowed = replace(chosen, others=[*chosen.others, resume], arguments=arguments)
+        return list(islice(_of_taxa(connection, narrowed, size, newest_first=newest_first), size))
     query = f"SELECT * FROM detections WHERE {chosen.where} AND {resume} ORDER BY flown_at {order}, digest {order}"
     with walking_an_index(connection):
         return connection.execute(f"{query} LIMIT %(size)s", arguments, binary=True).fetchall()
+
+
+def _of_taxa(connection: Connection, chosen: Selection, size: int, *, newest_first: bool) -> Iterator[Any]:
+    """Looks only in the days that may have the taxa, so that a rare one costs no walk through the whole history."""
+    span = chosen.span
+    if resumed := chosen.arguments.get("time"):
+        span |= {"ended": resumed + MICROSECOND} if newest_first else {"began": resumed}
+    order, arguments = "DESC" if newest_first else "ASC", chosen.arguments | span | {"zone": chosen.zone.key}
+    rows = connection.execute(
+        f"""
+        SELECT day FROM (
+            SELECT day FROM packs WHERE kind = 'count' AND {chosen.sought}
+            UNION SELECT day FROM stale_days
+            UNION SELECT {local_day("flown_at")} FROM flights WHERE doubtful_time IS NOT NULL
+        ) AS days WHERE day BETWEEN {local_day("%(began)s")} AND {local_day("%(ended)s")}
+        ORDER BY day {order}
+        """,
+        arguments,
+    )
+    days, step, at_once = [row.day for row in rows], 1, max(size, DEFAULT_PAGE_SIZE)
+    calls = " UNION ".join(
+        f"SELECT flown_at, digest FROM {table} AND {chosen.sought} AND {DURING}"
+        # Where midnight comes twice, a day begins an hour before its span.
+        f" AND flown_at >= lower(span) - INTERVAL '1 hour' AND flown_at < upper(span) AND {local_day('flown_at')} = day"
+        for table in ("answers WHERE counts", "reviews WHERE in_force")
+    )
+    while days:
+        keys = connection.execute(
+            f"""
+            SELECT flown_at, digest FROM unnest(%(days)s::date[]) AS day, day_span(day, %(zone)s) AS span,
+            LATERAL ({calls}) AS calls ORDER BY flown_at {order}, digest {order}
+            """,
+            arguments | {"days": days[:step]},
+            binary=True,
+        ).fetchall()
+        for start in range(0, len(keys), at_once):
+            yield from among(connection, chosen, keys[start : start + at_once])[:: -1 if newest_first else 1]
+        days, step = days[step:], 2 * step if len(keys) < at_once else step
 
 
 def among(connection: Connection, chosen: Selection, keys: Sequence[rollups.Key]) -> list[Any]:

@@ -9,7 +9,7 @@ from trapnet.core.errors import BadInput
 from trapnet.core.store import programme, taxa, traps
 from trapnet.core.store.database import Connection
 from trapnet.core.store.spans import ALWAYS, Span
-from trapnet.core.surveillance.taxa import canonical, canonical_sex
+from trapnet.core.surveillance.taxa import UNKNOWN, canonical, canonical_sex
 from trapnet.core.surveillance.taxonomy import Target
 from trapnet.v1.detections_pb2 import DetectionFilter
 
@@ -24,6 +24,8 @@ class Selection:
     #: These name only the trap, taxon and sex, so they hold for the rollups too.
     kinds: list[str] = field(default_factory=lambda: ["true"])
     others: list[str] = field(default_factory=list)
+    #: Set when it names taxa and does not otherwise narrow the search: the condition on any `taxon` column.
+    sought: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -56,6 +58,9 @@ def select(connection: Connection, wanted: DetectionFilter) -> Selection:
         genus, species = "split_part(taxon, ' ', 1)", "split_part(taxon, ' ', 2)"
         names_of = ("taxon", genus, f"{genus} || ' ' || {species}")
         chosen.kinds.append(f"({' OR '.join(f'{name} = ANY(%(taxa)s)' for name in names_of)})")
+        # What is not an insect is `unknown` too, and is in no count.
+        if not (len(wanted.traps) == 1 or wanted.reviewed or UNKNOWN in names):
+            chosen.sought = chosen.kinds[-1]
     if wanted.sex:
         chosen.arguments["sex"] = canonical_sex(wanted.sex)
         chosen.kinds.append("sex = %(sex)s")
