@@ -103,6 +103,9 @@ services:
       KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
       # With no second replica, only the disk keeps an acknowledged frame through a power cut.
       KAFKA_LOG_FLUSH_INTERVAL_MESSAGES: 1
+      # The system then sizes them. Kafka's own 100 kB would take a batch in twenty pieces.
+      KAFKA_SOCKET_RECEIVE_BUFFER_BYTES: -1
+      KAFKA_SOCKET_SEND_BUFFER_BYTES: -1
     volumes: ["kafka:/var/lib/kafka/data"]
     healthcheck:
       test: [CMD, bash, -c, "exec 3<>/dev/tcp/127.0.0.1/9092"]

@@ -7,6 +7,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 
 import numpy as np
 import soundfile
@@ -34,27 +35,38 @@ _TIMED_EVERY = 10
 def run(bench):
     model = paper_model.train(bench.rng)
     inputs = {f"{n:,} frames": (simulate_flights(n, bench.rng).samples, RATE_HZ) for n in (_SMALL, _LARGE)}
-    small, large = inputs
     if bench.real:
         samples, rate_hz = real_recordings(bench)
         inputs["real recordings"] = (samples * 10, rate_hz)
     with plain.running(model, bench.database_url) as script:
-        baselines = {title: script(*each) for title, each in inputs.items()}
-    for way in WAYS:
-        with running(bench, way) as platform:
-            activate(platform, model.onnx, "paper")
-            doors = _Doors(platform, bench.folder / way)
-            for door in (doors.grpc_stream, doors.grpc_calls, doors.http_calls, doors.trapnet_send):
-                name, times = f"ingest, {way}, {door.__name__.replace('_', ' ')}", {}
-                for title, (samples, rate_hz) in inputs.items():
-                    times[title] = door(samples, rate_hz)
-                    yield rate(f"{name}, {title}", len(samples) / times[title], baselines[title].frames_per_s)
-                    eventually(lambda doors=doors: stored(doors.platform) == doors.sent)
-                yield growth(name, times[small], times[large])
-            waits_ms = 1e3 * np.array(doors.waits(simulate_flights(_LIVE_PER_S * _LIVE_S, bench.rng).samples))
-            for share in (50, 99):
-                name = f"latency, {way}, {share}% at {_LIVE_PER_S} frames/s"
-                yield budget(name, "ms", float(np.percentile(waits_ms, share)), 250)
+        for way in WAYS:
+            with running(bench, way) as platform:
+                activate(platform, model.onnx, "paper")
+                doors = _Doors(platform, bench.folder / way)
+                yield from _rates(doors, way, inputs, script)
+                waits_s = doors.waits(simulate_flights(_LIVE_PER_S * _LIVE_S, bench.rng).samples)
+                for share in (50, 99):
+                    name = f"latency, {way}, {share}% at {_LIVE_PER_S} frames/s"
+                    yield budget(name, "ms", 1e3 * float(np.percentile(waits_s, share)), 250)
+
+
+def _rates(doors, way, inputs, script):
+    def through_each(samples, rate_hz):
+        found = {}
+        for door in (doors.grpc_stream, doors.grpc_calls, doors.http_calls, doors.trapnet_send):
+            found[f"ingest, {way}, {door.__name__.replace('_', ' ')}"] = door(samples, rate_hz)
+            eventually(lambda: stored(doors.platform) == doors.sent)
+        return found
+
+    times = []
+    for title, (samples, rate_hz) in inputs.items():
+        baseline = partial(script, samples[:4_000], rate_hz)
+        found, plainly = plain.around(baseline, partial(through_each, samples, rate_hz))
+        for name, spent_s in found.items():
+            yield rate(f"{name}, {title}", len(samples) / spent_s, plainly.frames_per_s)
+        times.append(found)
+    for name, small_s in times[0].items():
+        yield growth(name, small_s, times[1][name])
 
 
 class _Doors:

@@ -45,12 +45,6 @@ def run(bench):
                 yield from _reclassify(platform, way, baselines)
 
 
-def _between(baseline, work):
-    """The work's result, and the faster of the baseline's just before and after it. The machine's speed drifts."""
-    before, result, after = baseline(), work(), baseline()
-    return result, max(before, after)
-
-
 def _pipeline(bench, platform, way, baselines, floor_us):
     traps = [platform.new_trap() for _ in range(TRAPS)]
 
@@ -65,7 +59,7 @@ def _pipeline(bench, platform, way, baselines, floor_us):
         requests = backlog(bench.rng, traps, frames, start, days=days, recordings=recordings)
         # This settles the rollups of the input before, which the alerts service would do at some moment in this one.
         platform.query.methods()
-        (times[title], spent_s), script = _between(baseline, partial(timed_drain, requests))
+        (times[title], spent_s), script = plain.around(baseline, partial(timed_drain, requests))
         yield rate(_name("pipeline", way, title), frames / times[title], script.frames_per_s)
         if title == "large":
             for program in floor_us if way == "streaming" else ("standalone", "PostgreSQL"):
@@ -99,7 +93,7 @@ def _reclassify(platform, way, baselines):
 
     times = {}
     for title, baseline in baselines.items():
-        times[title], script = _between(baseline, partial(seconds, partial(reclassify, *_INPUTS[title])))
+        times[title], script = plain.around(baseline, partial(seconds, partial(reclassify, *_INPUTS[title])))
         yield rate(_name("reclassify", way, title), _INPUTS[title][0] / times[title], script.frames_per_s)
     yield growth(_name("reclassify", way), times["small"], times["large"])
     if way == "streaming":

@@ -14,7 +14,9 @@ Sink = Callable[[Sequence[Batch]], Awaitable[None]]
 _Upload = tuple[Sequence[Batch], int, "asyncio.Future[None]"]
 
 #: A round costs as much as a hundred frames, so it gathers until a lull of the first time, for at most the second.
-_PROMPT_WAITS_S = (0.004, 0.02)
+_BUSY_WAITS_S = (0.008, 0.02)
+#: An upload that is alone may be from a sender that waits for each answer.
+_LONE_WAITS_S = (0.002, 0.02)
 #: Large uploads are a backlog, which takes longer to arrive and can wait longer.
 _BULK_BYTES, _BULK_WAITS_S = 2**16, (0.015, 0.15)
 _FULL_BYTES = 3_400_000
@@ -56,7 +58,9 @@ class Outbox:
             while size < _ROUND_BYTES and not self._waiting.empty():
                 uploads.append(self._waiting.get_nowait())
                 size += uploads[-1][1]
-            lull_s, longest_s = _BULK_WAITS_S if uploads[-1][1] > _BULK_BYTES else _PROMPT_WAITS_S
+            last = uploads[-1][1]
+            small_waits_s = _LONE_WAITS_S if last == self._held_bytes else _BUSY_WAITS_S
+            lull_s, longest_s = _BULK_WAITS_S if last > _BULK_BYTES else small_waits_s
             if size >= _FULL_BYTES or time.monotonic() - began >= longest_s:
                 return uploads
             await asyncio.sleep(lull_s)

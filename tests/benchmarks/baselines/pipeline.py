@@ -49,6 +49,12 @@ def running(model, server_url):
         yield measure
 
 
+def around(baseline, work):
+    """The work's result, and the faster of the baseline's just before and after it. The machine's speed drifts."""
+    before, result, after = baseline(), work(), baseline()
+    return result, max(before, after)
+
+
 def _work(model, frames, rate_hz, database_url, start):
     """Start-up and a warm-up are not timed."""
     with threadpool_limits(1), psycopg.connect(database_url, autocommit=True) as connection:

@@ -39,6 +39,7 @@ Stage = Callable[[B], Iterable[Batch]]
 ROUND_BYTES = 3 * 2**20
 #: No more is fetched while this much waits. One fetch brings up to FETCH_BYTES from each partition.
 _HELD_BYTES = ROUND_BYTES * 3 // 2
+_PREFETCH_BACKOFF_S = 10
 _STOP_S = 10
 
 
@@ -95,7 +96,7 @@ class _Runner(Generic[B]):
 
         async def paced(active_partitions: Any, timeout: float) -> Any:
             # Otherwise aiokafka soon asks for just the partitions that are caught up, and waits 1.5 s on them.
-            consumer._thread._consumer._fetcher._prefetch_backoff = _STOP_S
+            consumer._thread._consumer._fetcher._prefetch_backoff = _PREFETCH_BACKOFF_S
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout):
                     await self.has_room.wait()

@@ -25,7 +25,7 @@ MESSAGE_BYTES = 6 * 2**20
 DEAD_LETTER_BYTES = 8 * 2**20
 DELIVERY_TIMEOUT_S = 5
 #: A round costs milliseconds however small it is, so a stage that is keeping up rests this long after one.
-GATHER_S = 0.02
+GATHER_S = 0.015
 #: A client that asked while the brokers were coming back knows only some of them until it asks again.
 METADATA_AGE_MS = 10_000
 
