@@ -112,15 +112,8 @@ class Intake:
             salt = b"" if time_us is not None else f"{item.time}+{offset_us}".encode()
             digest = self._digest(b"samples", salt, samples)
             claim = 0 if wall_us is None else self._digest(b"wall", b"%d %d" % (wall_us + offset_us, digest))
-            self._frames.append(
-                (
-                    result,
-                    self._flight(item, claimed, offset_us, digest, claim, weather, result),
-                    samples,
-                    rate_hz,
-                    width,
-                )
-            )
+            flight = self._flight(item, claimed, offset_us, digest, claim, weather, result)
+            self._frames.append((result, flight, samples, rate_hz, width))
 
     def _samples(self, sent: pb.Recording) -> tuple[bytes, int, int]:
         """The samples as sent, their rate, and the bytes in each."""

@@ -77,7 +77,7 @@ def restore(connection: Connection, source: IO[bytes], advance: Callable[[int], 
 
 
 def _copy_out(connection: Connection, statement: sql.Composed, output: IO[bytes]) -> int:
-    """Returns how many rows there were. psycopg's own loop takes several times as long over each."""
+    """Returns how many rows there were. psycopg's own loop would go through its waiting machinery for each."""
     server, block = connection.pgconn, bytearray()
     results = [server.exec_(statement.as_bytes(connection))]
     if results[0].status == pq.ExecStatus.COPY_OUT:

@@ -12,7 +12,7 @@ from trapnet.core.store.database import Connection
 from trapnet.core.store.plans import joining_in_bulk
 
 DURING = "flown_at >= %(began)s AND flown_at < %(ended)s"
-#: The rows of the `detections` view that fall DURING a span.
+#: The rows of the `detections` view that fall DURING a span. A change to that view must be made here too.
 DETECTIONS = f"""
     SELECT f.*, model_id, confidence, f0_hz, r.id AS review_id, verdict, coalesce(r.taxon, a.taxon) AS taxon,
         coalesce(r.sex, a.sex) AS sex, coalesce(r.rank, a.rank) AS rank

@@ -22,7 +22,7 @@ def add(connection: Connection, frames: Sequence[FrameBatch]) -> None:
         for rows, samples, _ in batch.waveforms.blocks()
     ]
     if not written_afresh(connection, lambda: copy_rows(connection, "waveforms", *blocks)):
-        # Some are repeats, which COPY cannot skip. Going through a table costs twice as much.
+        # Some are repeats, which COPY cannot skip, so they go through a table and are written twice.
         connection.execute(
             "CREATE TEMP TABLE new_waveforms (LIKE waveforms INCLUDING STORAGE) WITH (toast_tuple_target = 8160)"
         )

@@ -109,7 +109,7 @@ def unpack(squares: Floats) -> Floats:
     """Squared magnitudes, from the squares of packed transforms of an even length."""
     rows = squares.reshape(-1, squares.shape[-1])
     power = np.empty((len(rows), rows.shape[1] // 2 + 1), np.float32)
-    # One pass over the flat array is twice as fast as one row by row. It muddles only the two ends of each row.
+    # One pass over the flat array is faster than one row by row. It muddles only the two ends of each row.
     flat = rows.ravel()
     pairs = np.empty(len(flat) // 2, np.float32)
     np.add(flat[1:-1:2], flat[2::2], out=pairs[1:])
